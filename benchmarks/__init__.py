@@ -1,0 +1,1 @@
+"""Benchmarks of asyncjobs: run `python -m benchmarks --help`."""
