@@ -2,6 +2,7 @@
 
 import calendar
 import re
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta, tzinfo
@@ -33,6 +34,7 @@ _CRON_SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+_SEARCH_YEARS = 50
 _TIME = re.compile(r"(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?(?:([ap])\.?m\.?)?")
 
 
@@ -98,11 +100,35 @@ class _Calendar(Cadence):
 
 
 def _next_match(expression: str, moment: datetime, zone: ZoneInfo) -> datetime:
-    # In a repeated hour cronsim can give a time that has passed, which only a comparison in UTC shows.
-    for match in CronSim(expression, moment.astimezone(zone)):
-        if (tick := match.astimezone(UTC)) > moment:
-            return tick
+    """Find the first tick after `moment`.
+
+    cronsim gets only wall times. Given a zone, it drops or adds ticks where clocks change at midnight or off the
+    hour, and can loop for ever (in Pacific/Chatham).
+    """
+    follows_clock = any(part.startswith("*") for part in expression.split()[:2])
+    # If the clock is about to go back, wall times that have passed will come again.
+    local = moment.astimezone(zone)
+    start = local.replace(tzinfo=None) - max(local.replace(fold=1).astimezone(UTC) - moment, timedelta())
+    ticks: list[datetime] = []
+    for wall in CronSim(expression, start):
+        if wall.year > start.year + _SEARCH_YEARS:
+            break
+        instants = _instants(wall, zone)
+        if not follows_clock:
+            # As in Debian's cron, a fixed time fires once: the first time the clock reaches it or jumps past it.
+            while not instants:
+                instants = _instants(wall := wall + _UNITS["minute"], zone)
+            del instants[1:]
+        ticks += [instant for instant in instants if instant > moment]
+        if instants and instants[0] > moment:
+            return min(ticks)
     raise ConfigurationError(f"cron {expression!r} never fires in {zone}")
+
+
+def _instants(wall: datetime, zone: ZoneInfo) -> list[datetime]:
+    """Return the first and last time that the clock shows `wall`, or nothing if it skips it."""
+    first, last = (wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    return [first, last] if first <= last else []
 
 
 def every(
@@ -126,7 +152,9 @@ def every(
     for unit, amount in amounts.items():
         if isinstance(amount, bool) or not isinstance(amount, (int, float)):
             raise ConfigurationError(f"every({unit}s=...) takes a number, not {type(amount).__name__}")
-        total += to_seconds(amount * (_UNITS[unit] / _UNITS["second"]), f"every({unit}s=...)")
+        if not 0 <= amount <= sys.float_info.max:
+            raise ConfigurationError(f"every({unit}s=...) must be finite and cannot be negative")
+        total += amount * _UNITS[unit].total_seconds()
     if interval is not None and total:
         raise ConfigurationError("every() takes one duration or keywords such as hours=1, not both")
     length = timedelta(seconds=to_seconds(total if interval is None else interval, "The interval of every()"))

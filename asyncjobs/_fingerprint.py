@@ -5,13 +5,13 @@ Keys are stored, so a change to what is hashed here lets one more copy of each w
 
 from collections import OrderedDict, deque
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from decimal import Decimal
 from enum import Enum
 from hashlib import sha256
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from pydantic_core import PydanticSerializationError, to_json
 
 from asyncjobs._payload_shape import fields_of
@@ -47,6 +47,8 @@ def _spell(value: Any) -> str:
     if isinstance(value, datetime) and value.utcoffset() is not None:
         since = value - _EPOCH
         return f"t{since.days},{since.seconds},{since.microseconds};"
+    if isinstance(value, time) and value.utcoffset() is not None:
+        return "c" + _spell(datetime.combine(_EPOCH, value))
     return _spell_object(value)
 
 
@@ -73,7 +75,7 @@ def _spell_object(value: Any) -> str:
     if (fields := fields_of(value)) is not None:
         return label + _spell_fields(value, fields)
     if isinstance(value, Enum):
-        return label + _spell(value.name)
+        return label + _spell(value.value)
     if hasattr(value, "get_secret_value"):
         return label + _spell(value.get_secret_value())
     return "j" + _spell(to_json(value).decode())
@@ -88,6 +90,7 @@ def _spell_fields(owner: object, fields: dict[str, Any]) -> str:
             # An arbitrary object, which only the serializer of the model around it can write.
             if not isinstance(owner, BaseModel):
                 raise
-            spelling = _spell(owner.model_dump(mode="json", include={name}, round_trip=True, warnings=False))
+            only = None if isinstance(owner, RootModel) else {name}
+            spelling = _spell(owner.model_dump(mode="json", include=only, round_trip=True, warnings=False))
         entries.append(_spell(name) + spelling)
     return f"{{{''.join(entries)}}}"

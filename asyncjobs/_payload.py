@@ -3,7 +3,8 @@
 Pydantic's own errors show values, so ours are raised outside the `except` block, where nothing is chained to them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -34,7 +35,7 @@ PAYLOAD_CONFIG = ConfigDict(
     hide_input_in_errors=True,
 )
 
-_FLAT = frozenset({int, bool, float, type(None)})
+_NOT_JSON = "holds something that JSON cannot, such as an arbitrary object, undeclared bytes or a lone surrogate"
 _MAX_PROBLEMS = 5
 # Pydantic's stock messages are safe to show when all that they quote comes from the type, not from the input.
 _STOCK_ERRORS = frozenset(get_args(ErrorType)) - {"value_error", "assertion_error"}
@@ -47,19 +48,17 @@ _SAFE_CONTEXT = frozenset(
 def encode(job: BaseModel) -> str:
     """Return the JSON from which `decode` rebuilds an equal job, or raise a PayloadError that names the field."""
     try:
-        for value in job.__dict__.values():
-            if type(value) not in _FLAT and (type(value) is not str or len(value) > MAX_PAYLOAD_BYTES):
-                check_size(job)
-                break
-        data = _dump(job)
-        if len(data) > MAX_PAYLOAD_BYTES:
-            raise Unstorable(TOO_LARGE)
+        # Only a model with extras or cached properties has other values than __dict__ shows.
+        plain = job.__pydantic_extra__ is None and len(job.__dict__) == len(type(job).__pydantic_fields__)
+        data = _write((job.__dict__ if plain else fields_of(job) or {}).values(), lambda: _dump(job))
         rebuilt = type(job).__pydantic_validator__.validate_json(data, by_alias=False, by_name=True)
-        problem = None if _plainly_equal(job, rebuilt) else difference(job, rebuilt)
+        problem = None if plain and _plainly_equal(job, rebuilt) else difference(job, rebuilt)
         if problem is None:
             return data.decode()
+    except Unstorable as error:
+        problem = _blame_field(job) or f"the payload {error}"
     except Exception as error:
-        problem = _blame_field(job) or _describe(type(job), error)
+        problem = _blame_field(job) or f"it would not be read back ({_describe(type(job), error)})"
     raise PayloadError(f"{type(job).__qualname__} cannot be stored: {problem}")
 
 
@@ -77,9 +76,10 @@ def encode_result(value: object) -> str:
     """Return what a handler returned as JSON, or raise a PayloadError."""
     if value is None:
         return "null"
-    problem = _why_unwritable(value, lambda: to_json(value, inf_nan_mode="strings"))
-    if isinstance(problem, bytes):
-        return problem.decode()
+    try:
+        return _write([value], partial(to_json, value, inf_nan_mode="strings")).decode()
+    except Unstorable as error:
+        problem = str(error)
     raise PayloadError(f"The result ({type(value).__name__}) cannot be stored: it {problem}")
 
 
@@ -90,40 +90,40 @@ def _dump(job: BaseModel, only: set[str] | None = None) -> bytes:
 
 def _plainly_equal(job: BaseModel, rebuilt: BaseModel) -> bool:
     try:
-        return job.__dict__ == rebuilt.__dict__ and not (job.__pydantic_private__ or job.__pydantic_extra__)
+        return job.__dict__ == rebuilt.__dict__ and job.__pydantic_private__ is None
     except Exception:  # left to the careful comparison
         return False
 
 
-def _why_unwritable(value: object, write: Callable[[], bytes]) -> bytes | str:
+def _write(values: Collection[object], serialize: Callable[[], bytes]) -> bytes:
+    """Call `serialize`, which writes `values`, within the limits. Raises only Unstorable."""
     try:
-        check_size(value)
-        data = write()
-    except Unstorable as error:
-        return str(error)
-    except Exception:
-        return "holds something that JSON cannot, such as an arbitrary object, raw bytes or a lone surrogate"
-    return TOO_LARGE if len(data) > MAX_PAYLOAD_BYTES else data
+        check_size(values)
+        data = serialize()
+    except Unstorable:
+        raise
+    except Exception as error:
+        raise Unstorable(_NOT_JSON) from error
+    if len(data) > MAX_PAYLOAD_BYTES:
+        raise Unstorable(TOO_LARGE)
+    return data
 
 
 def _blame_field(job: BaseModel) -> str | None:
-    """Find a field that cannot be written even alone, since the serializer's errors do not say which it was."""
+    """Find a field that fails even alone, since the errors of the serializer and the parser do not name one."""
     for name, value in (fields_of(job) or {}).items():
-        problem = _why_unwritable([value], lambda: _dump(job, {name}))  # noqa: B023
-        if isinstance(problem, str):
-            return f"{name} {problem}"
         try:
-            from_json(problem)
+            from_json(_write([value], partial(_dump, job, {name})))
+        except Unstorable as error:
+            return f"{name} {error}"
         except ValueError:
             return f"{name} is nested too deeply to be read back"
     return None
 
 
 def _describe(job_type: type[BaseModel], error: Exception) -> str:
-    if isinstance(error, Unstorable):
-        return f"the payload {error}"
     if not isinstance(error, ValidationError):
-        return f"one of its validators or serializers raised {type(error).__name__}"
+        return f"one of its validators raised {type(error).__name__}"
     names = field_names(job_type)
     details = error.errors(include_url=False, include_input=False)
     problems = list(dict.fromkeys(_describe_one(detail, names) for detail in details))

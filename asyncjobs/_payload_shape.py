@@ -1,14 +1,16 @@
 """Looks inside payload values: what they hold, how big they will be, and where two of them differ."""
 
 import dataclasses
+import math
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
-from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
-from pydantic import AnyUrl, BaseModel
+from pydantic import BaseModel, RootModel
+from pydantic_core import to_json
 
 MAX_PAYLOAD_BYTES = 16 * 1024 * 1024
 TOO_LARGE = "is over the limit of 16 MiB"
@@ -17,7 +19,7 @@ TOO_LARGE = "is over the limit of 16 MiB"
 _MAX_DEPTH = 100
 # Just under the 4,300 digits that pydantic and Python's json module read.
 _MAX_INT_BITS = 14_000
-_SMALL = frozenset({bool, float, type(None)})
+_LEAST_SIZES: dict[type, int] = {bool: 4, type(None): 4, float: 3, date: 12, datetime: 21, UUID: 38}
 
 
 class Unstorable(Exception):
@@ -36,9 +38,9 @@ def fields_of(value: object) -> dict[str, Any] | None:
     return None
 
 
-def check_size(value: object) -> None:
-    """Raise Unstorable if writing `value` as JSON is sure to pass the limits, without writing it."""
-    _least_size((value,), 0, {})
+def check_size(values: Collection[object]) -> None:
+    """Raise Unstorable if writing `values` as JSON is sure to pass the limits, without writing them."""
+    _least_size(values, 0, {})
 
 
 def _least_size(items: Collection[Any], depth: int, seen: dict[int, tuple[int, object]]) -> int:
@@ -53,8 +55,8 @@ def _least_size(items: Collection[Any], depth: int, seen: dict[int, tuple[int, o
             if (bits := item.bit_length()) > _MAX_INT_BITS:
                 raise Unstorable("holds an integer too long for JSON")
             size += bits >> 2
-        elif kind in _SMALL:
-            size += 3
+        elif kind in _LEAST_SIZES:
+            size += _LEAST_SIZES[kind]
         elif known := seen.get(id(item)):
             # Each shared object is measured once, so a structure that expands hugely costs no more than it holds.
             size += known[0]
@@ -73,26 +75,28 @@ def _least_size_of_object(value: Any, depth: int, seen: dict[int, tuple[int, obj
     if isinstance(value, dict):
         return _least_size(value, depth, seen) + _least_size(value.values(), depth, seen)
     if (fields := fields_of(value)) is not None:
-        return _least_size(fields.values(), depth, seen)
+        names = 0 if isinstance(value, RootModel) else sum(map(len, fields))
+        return names + _least_size(fields.values(), depth, seen)
     if isinstance(value, (str, bytes, bytearray)):
         return len(value)
-    if isinstance(value, (Decimal, PurePath, AnyUrl)):
-        return len(str(value))
     if isinstance(value, Iterator):
         raise Unstorable("holds an iterator, which can be read only once; use a list")
-    return 1
+    return len(to_json(value, fallback=lambda _: 0))
 
 
 def difference(sent: Any, received: Any, path: str = "") -> str | None:
     """Say where and how two values first differ, or return None. Shows field names and types, never data."""
-    if sent is received or _equal(sent, received):
-        return None
     children = _children(sent, received, path)
+    # The job itself is always compared field by field, since its == overlooks names that are not fields.
+    if (path or children is None) and _equal(sent, received):
+        return None
     if children is not None:
         return next(filter(None, (difference(*child) for child in children)), None)
     before, after = type(sent).__name__, type(received).__name__
     if hasattr(sent, "get_secret_value"):
         how = f"is a {before}, which would be masked; pass an id and look the secret up in the handler"
+    elif isinstance(sent, float) and not math.isfinite(sent):
+        how = "is not finite, so it needs a field declared as float (in a nested model, ser_json_inf_nan='strings' too)"
     elif before != after:
         how = f"would go in as {before} and come out as {after}; declare its exact type"
     else:
@@ -107,7 +111,7 @@ def _equal(sent: Any, received: Any) -> bool:
             return not sent - received
         if isinstance(sent, (float, Decimal)) and sent != sent:
             return isinstance(received, (float, Decimal)) and received != received
-        return bool(sent == received)
+        return sent is received or bool(sent == received)
     except Exception:  # such as an array, whose == has no truth value
         return False
 

@@ -181,6 +181,10 @@ def _driver_options(parameters: list[tuple[str, str]]) -> dict[str, str]:
         key = _SYNONYMS.get(spelling, spelling)
         if key == "sslmode":
             value = _ssl_mode(value, options.get(key))
+        if (key, value) == ("sslrootcert", "system"):
+            raise ConfigurationError(
+                "The asyncpg driver does not know sslrootcert=system: name the file that holds the root certificates"
+            )
         if key in _PROTECTIONS:
             if value.lower() not in _PROTECTIONS[key]:
                 raise ConfigurationError(
