@@ -1,0 +1,1 @@
+"""The methods of `Jobs`, one topic a file."""

@@ -1,0 +1,5 @@
+"""Finds the driver's connection behind a SQLAlchemy session or connection."""
+
+
+async def driver_connection(connection: object) -> object:
+    return connection

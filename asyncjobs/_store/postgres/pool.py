@@ -1,0 +1,124 @@
+"""Lends asyncpg connections, and takes them back in a known state whatever happened to them."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from weakref import WeakSet
+
+import asyncpg
+
+from asyncjobs._errors import DatabaseUnavailable
+from asyncjobs._store.catalog import Catalog
+from asyncjobs._store.driver import Init
+from asyncjobs._store.location import PostgresLocation
+from asyncjobs._store.postgres.session import AsyncpgSession
+
+_CONNECT_TIMEOUT = 10.0
+_CLEANUP_TIMEOUT = 1.0
+
+
+class Pool:
+    """The app's asyncpg pool, or one of our own."""
+
+    def __init__(self, catalog: Catalog, display: str) -> None:
+        self.catalog = catalog
+        self.pool: Any = None
+        self.lent: set[PooledSession] = set()
+        self.reset: str | None = None  # the app's pool resets its connections as the app wishes
+        self._display = display
+        self._opened: WeakSet[Any] | None = None
+
+    async def open(self, location: PostgresLocation, size: int, init: Init | None, cache: int) -> None:
+        opened = self._opened = WeakSet()
+        self.reset = self.catalog.script("connection.reset")
+
+        async def set_up(connection: Any) -> None:
+            opened.add(connection)
+            if init is not None:
+                await init(connection)
+                restore = await connection.fetchval(self.catalog.script("connection.restore"))
+                self.reset = self.catalog.script("connection.reset") + restore
+
+        async def leave_as_it_is(connection: Any) -> None:
+            """asyncpg's own reset costs a round trip. Only connections that the app has had need one."""
+
+        self.pool = await asyncpg.create_pool(
+            location.dsn,
+            min_size=0,
+            max_size=size,
+            init=set_up,
+            reset=leave_as_it_is,
+            statement_cache_size=cache,
+            timeout=_CONNECT_TIMEOUT,
+        )
+
+    async def acquire(self) -> "PooledSession":
+        try:
+            raw = await self.pool.acquire()
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise DatabaseUnavailable(f"cannot connect to {self._display}: {error or type(error).__name__}") from error
+        return PooledSession(self, raw)
+
+    def sever(self) -> None:
+        """End the connections of a link that has gone silent; nothing else wakes the calls that wait on them."""
+        for session in list(self.lent):
+            session.terminate()
+        for connection in list(self._opened or ()):
+            connection.terminate()
+
+    async def close(self) -> None:
+        if self._opened is not None and self.pool is not None:
+            with suppress(Exception):
+                async with asyncio.timeout(_CLEANUP_TIMEOUT):
+                    await self.pool.close()  # terminates the connections if it is cut short
+
+
+class PooledSession(AsyncpgSession):
+    def __init__(self, pool: Pool, raw: Any) -> None:
+        super().__init__(pool.catalog, raw)
+        self.clean = False  # known to be outside a transaction, with nothing under way
+        self.on_close: Callable[[], object] | None = None
+        self._pool = pool
+        self._transaction: Any = None
+        pool.lent.add(self)
+
+    async def begin_nestable(self) -> None:
+        """Begin through asyncpg, so that the app's own `connection.transaction()` is a savepoint, not a commit."""
+        self._transaction = self.raw.transaction()
+        await self._transaction.start()
+
+    async def commit(self) -> None:
+        transaction, self._transaction = self._transaction, None
+        await (transaction.commit() if transaction else super().commit())
+        self.clean = True
+
+    def terminate(self) -> None:
+        with suppress(asyncpg.InterfaceError):  # the pool has already taken a closed connection back
+            self.raw.terminate()
+
+    async def close(self, *, discard: bool = False) -> None:
+        if self not in self._pool.lent:
+            return
+        self._pool.lent.remove(self)
+        try:
+            if not discard and (self.exposed or not self.clean):
+                discard = True
+                with suppress(Exception):
+                    await self._tidy()
+                    discard = False
+        finally:
+            if self.on_close is not None:
+                self.on_close()
+            if discard:
+                self.terminate()
+            with suppress(Exception):  # asyncpg drops a connection that it cannot reset
+                await self._pool.pool.release(self.raw, timeout=_CLEANUP_TIMEOUT)
+
+    async def _tidy(self) -> None:
+        async with asyncio.timeout(_CLEANUP_TIMEOUT):
+            if not self.clean:
+                # Unconditionally: a cancelled BEGIN may still have taken effect.
+                await (self._transaction.rollback() if self._transaction else self.script("transaction.rollback"))
+            if self.exposed and self._pool.reset:
+                await self.run_script(self._pool.reset)

@@ -1,0 +1,59 @@
+"""Turns statements and arguments into the form that sqlite3 takes."""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+from pydantic_core import to_json
+
+from asyncjobs._errors import UsageError
+from asyncjobs._store.catalog import Catalog, Params
+
+_NATIVE = frozenset({int, str, float, bytes, bool, type(None)})
+_ROW_COLUMN = re.compile(r"\{row\.(\w+)\}")
+# Strings, quoted names, comments and words are matched only to be passed over.
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|\w[\w$]*|\$(\d+)|(\?)""", re.DOTALL)
+
+
+def bind(catalog: Catalog, name: str, params: Params) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """A catalog script's statements, and their arguments. Lists go as JSON."""
+    statements = split(catalog.render(name, params), params.get("columns", ()))
+    return statements, {key: to_json(v).decode() if type(v) is list else v for key, v in params.items()}
+
+
+@lru_cache(maxsize=1024)
+def split(script: str, columns: tuple[str, ...] = ()) -> tuple[str, ...]:
+    script = _ROW_COLUMN.sub(lambda match: f"(given.value ->> {columns.index(match[1])})", script)
+    statements, pending = [], ""
+    for line in script.splitlines(keepends=True):
+        pending += line
+        if sqlite3.complete_statement(pending):
+            statements.append(pending.strip())
+            pending = ""
+    return tuple(statements)
+
+
+@lru_cache(maxsize=1024)
+def numbered(sql: str) -> str:
+    """A user's statement with each $n as ?n. SQLite takes $n for a name, and binds names in order of appearance."""
+    tokens = list(_TOKEN.finditer(sql))
+    if any(token[1] for token in tokens) and any(token[2] for token in tokens):
+        raise UsageError("a statement can use $1, $2 or ?, but not both")
+    return _TOKEN.sub(lambda token: f"?{token[1]}" if token[1] else token[0], sql)
+
+
+def adapted(args: Sequence[Any]) -> Sequence[Any]:
+    return args if _NATIVE.issuperset(map(type, args)) else [_adapt(arg) for arg in args]
+
+
+def _adapt(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat(" ")  # as SQLite's own functions write it, so that the two compare
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value) if isinstance(value, UUID | Decimal) else value

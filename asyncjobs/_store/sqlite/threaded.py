@@ -1,0 +1,58 @@
+"""SQLite through aiosqlite, which gives each connection a thread."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiosqlite
+
+from asyncjobs._store.driver import Session
+from asyncjobs._store.sqlite.driver import BUSY_TIMEOUT, SqliteDriver
+from asyncjobs._store.sqlite.session import Link, SqliteSession
+
+T = TypeVar("T")
+
+
+class ThreadLink:
+    def __init__(self, raw: aiosqlite.Connection) -> None:
+        self.raw: Any = raw
+
+    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        # aiosqlite has no public way to run a whole transaction in one trip on a connection that the app opened.
+        # It logs the function at debug level; a closure, unlike a partial, shows none of its data.
+        result: T = await self.raw._execute(work, self.raw._conn)
+        return result
+
+    async def interrupt(self) -> None:
+        await self.raw.interrupt()
+
+    async def close(self) -> None:
+        await self.raw.close()
+
+
+class BorrowedSession(SqliteSession):
+    async def join(self) -> None:
+        if not self.in_transaction and self.raw.isolation_level is not None:
+            await self.begin()
+
+
+class ThreadedDriver(SqliteDriver):
+    async def connect(self, *, create: bool) -> Link:
+        uri = f"{Path(self.path).as_uri()}?mode={'rwc' if create else 'rw'}"
+        # With IMMEDIATE, what a handler writes after a commit of its own is in a transaction again, and so fenced.
+        connection = aiosqlite.connect(uri, uri=True, timeout=BUSY_TIMEOUT, isolation_level="IMMEDIATE")
+        opening = asyncio.ensure_future(connection)
+        try:
+            return ThreadLink(await asyncio.shield(opening))
+        except BaseException:
+            # A thread that is left behind would keep the process from exiting.
+            await asyncio.gather(opening, return_exceptions=True)
+            await connection.close()
+            raise
+
+    def borrow(self, connection: object) -> Session | None:
+        if isinstance(connection, aiosqlite.Connection):
+            return BorrowedSession(self.catalog, ThreadLink(connection))
+        return None

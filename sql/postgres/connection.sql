@@ -1,0 +1,17 @@
+-- name: identity
+SELECT system_identifier || '/' || current_database() FROM pg_control_system();
+
+-- name: backend
+SELECT pg_backend_pid();
+
+-- name: notify
+SELECT pg_notify('{name}', :signal);
+
+-- name: reset
+-- After the app has had the raw connection.
+RESET ALL;
+
+-- name: restore
+-- The statements that put back what `init` has set.
+SELECT coalesce(string_agg(format('SELECT set_config(%L, %L, false);', name, current_setting(name)), ' '), '')
+FROM pg_settings WHERE source = 'session';

@@ -1,0 +1,53 @@
+-- name: begin
+BEGIN;
+
+-- name: begin_read
+BEGIN READ ONLY;
+
+-- name: begin_shared
+-- For a commit that jobs share. No job waits long for a neighbour, or has a neighbour satisfy its deferred
+-- constraint; one that needs more fails here and then commits alone. A frozen worker's locks end with its lease.
+BEGIN;
+SET CONSTRAINTS ALL IMMEDIATE;
+SET LOCAL lock_timeout = '10ms';
+SET LOCAL statement_timeout = '1s';
+SET LOCAL idle_in_transaction_session_timeout = {lease_ms};
+
+-- name: take_turns
+-- Shared commits that keep meeting on the same rows would deadlock, so they go one after another.
+SET LOCAL lock_timeout = 0;
+SELECT pg_advisory_xact_lock(hashtext('asyncjobs commit'), hashtext('{name}'));
+SET LOCAL lock_timeout = '10ms';
+
+-- name: begin_alone
+-- For a job that commits alone. It gives up its connection now and then while it waits for a lock.
+BEGIN;
+SET LOCAL lock_timeout = '500ms';
+SET LOCAL idle_in_transaction_session_timeout = {lease_ms};
+
+-- name: commit
+COMMIT;
+
+-- name: rollback
+ROLLBACK;
+
+-- name: savepoint
+SAVEPOINT asyncjobs;
+
+-- name: release_savepoint
+RELEASE SAVEPOINT asyncjobs;
+
+-- name: rollback_savepoint
+ROLLBACK TO SAVEPOINT asyncjobs;
+RELEASE SAVEPOINT asyncjobs;
+
+-- name: mark
+-- The mark survives a commit and is undone by a rollback, which tells the two apart afterwards. SET takes no
+-- snapshot, so the app can still choose an isolation level.
+SET asyncjobs.mark = {mark};
+
+-- name: read_mark
+SELECT nullif(current_setting('asyncjobs.mark', true), '')::integer;
+
+-- name: settings
+SELECT set_config(name, value, true) FROM unnest(:names::text[], :values::text[]) AS setting (name, value);

@@ -1,0 +1,20 @@
+-- name: identity
+SELECT file FROM pragma_database_list WHERE name = 'main';
+
+-- name: journal
+PRAGMA journal_mode = WAL;
+
+-- name: setup
+PRAGMA synchronous = FULL;
+PRAGMA foreign_keys = ON;
+PRAGMA temp_store = MEMORY;
+
+-- name: read_only
+PRAGMA query_only = ON;
+
+-- name: data_version
+-- Changes whenever another connection has committed: SQLite's nearest thing to NOTIFY.
+PRAGMA data_version;
+
+-- name: changes
+SELECT changes();

@@ -1,0 +1,15 @@
+-- name: next
+-- For the test kit, which runs one job at a time: the kind of the next, and whether it has a lane.
+SELECT kind, lane IS NOT NULL FROM {schema}_jobs
+WHERE due_at <= :now AND queue NOT IN (SELECT queue FROM {schema}_paused)
+ORDER BY priority DESC, coalesce(held_at, run_at), id LIMIT 1;
+
+-- name: hasten
+-- It ignores delays, so it makes the job that is due next due now.
+UPDATE {schema}_jobs SET run_at = :now
+WHERE id = (
+    SELECT id FROM {schema}_jobs
+    WHERE token IS NULL AND run_at > :now AND queue NOT IN (SELECT queue FROM {schema}_paused)
+    ORDER BY run_at, id LIMIT 1
+)
+RETURNING id;
