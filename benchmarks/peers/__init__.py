@@ -1,0 +1,1 @@
+"""The same workloads beside other queues."""

@@ -1,0 +1,1 @@
+"""What large backlogs and long histories cost."""
