@@ -1,6 +1,6 @@
 """Recurring jobs."""
 
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
 from typing import Unpack
 
 from asyncjobs._api.enqueuing import Enqueuing
@@ -41,6 +41,7 @@ class Scheduling(Enqueuing):
         if name in self._app.schedules:
             raise ConfigurationError(f"two schedules have the name {name!r}; give one another name=")
         zone = self._app.settings.timezone if timezone is None else to_zone(timezone)
+        cadence.next_after(datetime.now(UTC), zone)  # refuses one whose only times this zone's clocks skip
         at_once = to_flag(immediately, "immediately") or cadence.immediately
         self._app.schedules[name] = Schedule(name, job, cadence, zone, at_once, checked)
 

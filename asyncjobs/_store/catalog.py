@@ -34,7 +34,7 @@ class Catalog:
     def __init__(self, dialect: str, schema: str) -> None:
         self.schema = schema
         self._dialect = dialect
-        self._rendered: dict[tuple[str | bool, ...], str] = {}
+        self._rendered: dict[tuple[object, ...], str] = {}
 
     def render(self, name: str, params: Params) -> str:
         """The statement's text, with only those optional parts whose parameter is given."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from asyncjobs._store.catalog import Catalog, Params
 from asyncjobs._store.driver import Row, Session
@@ -40,13 +40,10 @@ class AsyncpgSession(Session):
 
     async def call(self, name: str, params: Params) -> Sequence[Row]:
         text, args = bind(self.catalog, name, params)
-        rows: list[Row]
         if self.catalog.is_routine(name) or name.startswith(("transaction.", "connection.")):
-            rows = await self.raw.fetch(text, *args)
-        else:
-            # The unnamed statement is planned each time, for these arguments and for the tables as they are now.
-            rows = await (await self.raw.prepare(text, name="")).fetch(*args)
-        return rows
+            return cast("list[Row]", await self.raw.fetch(text, *args))
+        # The unnamed statement is planned each time, for these arguments and for the tables as they are now.
+        return cast("list[Row]", await (await self.raw.prepare(text, name="")).fetch(*args))
 
     async def run_script(self, text: str) -> None:
         await self.raw.execute(text)
