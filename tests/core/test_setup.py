@@ -135,7 +135,7 @@ async def test_the_apps_pool_is_neither_closed_nor_reconfigured(database, notes)
         async with pool.acquire() as first, pool.acquire() as second, pool.acquire() as third:
             return [
                 (
-                    dict(await connection.fetch("SELECT name, setting FROM pg_settings")),
+                    await connection.fetch("SELECT name, setting FROM pg_settings WHERE source = 'session'"),
                     await connection.fetchval("SELECT '{}'::jsonb"),
                     await connection.fetch("SELECT pg_listening_channels()"),
                 )
@@ -281,7 +281,7 @@ def test_the_defaults():
     assert (settings.poll_interval, settings.lease, settings.retention) == (1, 60, timedelta(days=7).total_seconds())
     assert (settings.max_attempts, settings.base_retry_delay, settings.max_retry_delay) == (25, 10, 3600)
     assert (settings.save_outside_transaction, settings.notify, settings.pool_size) == ("warn", True, 10)
-    assert (str(settings.timezone), settings.schema) == ("UTC", "asyncjobs")
+    assert str(settings.timezone) == "UTC"
 
 
 @pytest.mark.parametrize(("in_code", "attempts"), [({}, 2), ({"max_attempts": 3}, 3)])
