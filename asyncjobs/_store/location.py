@@ -5,7 +5,9 @@ A mistyped URL can put a password anywhere, so errors here quote nothing after t
 
 import os
 import re
+import tempfile
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from asyncjobs._errors import ConfigurationError
@@ -14,6 +16,7 @@ _EXPECTED = "write postgresql://user:password@host/database or sqlite:///path/to
 _ESCAPE = "in a user name, password or parameter, write @ as %40, / as %2F, ? as %3F, & as %26 and % as %25"
 
 _URL = re.compile(r"([a-z][a-z0-9]*)(?:\+\w+)?://(.*)", re.IGNORECASE)
+_BROWSER_URL = re.compile(r"browser:(?://)?(.*)", re.IGNORECASE)
 # As in SQLAlchemy, a user name may hold @ and a password anything but @.
 _CREDENTIALS = re.compile(r"(?:([^:/]*)(?::([^@]*))?@)?(.*)")
 _HOST = re.compile(r"(?:\[([^\[\]]+)\]|([^:\[\]]*))(?::([^:]*))?")
@@ -69,7 +72,18 @@ class SqliteLocation:
         return f"sqlite:///{self.path}"
 
 
-def parse_location(url: str | os.PathLike[str]) -> PostgresLocation | SqliteLocation:
+@dataclass(frozen=True, slots=True)
+class BrowserLocation:
+    """A SQLite database in the browser's storage, by its name within the page's origin."""
+
+    name: str
+
+    @property
+    def display(self) -> str:
+        return f"browser://{self.name}"
+
+
+def parse_location(url: str | os.PathLike[str]) -> PostgresLocation | SqliteLocation | BrowserLocation:
     """Read a database URL, or the path object of a SQLite file."""
     if isinstance(url, os.PathLike):
         return _sqlite_file(os.fsdecode(url))
@@ -80,6 +94,8 @@ def parse_location(url: str | os.PathLike[str]) -> PostgresLocation | SqliteLoca
         text = text[1:-1].strip()
     if _UNPRINTABLE.search(text):
         raise ConfigurationError("The database URL holds a line break or another unprintable character")
+    if match := _BROWSER_URL.fullmatch(text):
+        return _browser(match[1])
     match = _URL.fullmatch(text)
     if match is None:
         if text == ":memory:":
@@ -93,6 +109,29 @@ def parse_location(url: str | os.PathLike[str]) -> PostgresLocation | SqliteLoca
     if scheme == "sqlite":
         return _sqlite(rest)
     raise ConfigurationError(f"asyncjobs works with PostgreSQL and SQLite, not {scheme}://; {_EXPECTED}")
+
+
+def require_reachable(database: object, *, pyodide: bool) -> None:
+    """Refuse a database that cannot work where this Python runs."""
+    if isinstance(database, BrowserLocation):
+        if not pyodide:
+            raise ConfigurationError(f"{database.display} exists only in a browser, under Pyodide; here, {_EXPECTED}")
+    elif pyodide:
+        advice = "write browser://NAME, which is SQLite in the browser's storage"
+        if not isinstance(database, SqliteLocation):
+            raise ConfigurationError(f"Pyodide cannot reach PostgreSQL: {advice}")
+        # Nobody counts on a temporary file, such as that of testing.fake, to last.
+        if not Path(database.path).is_relative_to(tempfile.gettempdir()):
+            raise ConfigurationError(f"Under Pyodide a file is lost with the page, and its jobs with it: {advice}")
+
+
+def _browser(rest: str) -> BrowserLocation:
+    name = rest.strip().strip("/").lower()
+    if not re.fullmatch(r"[a-z0-9._-]+", name):
+        raise ConfigurationError(
+            "A browser database needs a name made of letters, digits, dots, dashes and underscores: browser://my-app"
+        )
+    return BrowserLocation(name)
 
 
 def _sqlite(rest: str) -> SqliteLocation:

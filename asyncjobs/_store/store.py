@@ -1,6 +1,7 @@
 """A connected queue."""
 
 import os
+import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -12,7 +13,7 @@ from asyncjobs._store.borrowed import Borrower
 from asyncjobs._store.catalog import Params
 from asyncjobs._store.driver import Call, Driver, Init, Purpose, Row, SessionSettings
 from asyncjobs._store.inserts import NewJob
-from asyncjobs._store.location import SqliteLocation, parse_location
+from asyncjobs._store.location import BrowserLocation, SqliteLocation, parse_location, require_reachable
 from asyncjobs._store.merger import Merger
 from asyncjobs._store.scope import Ending, Scope, ambient_scope, enclosing, joined, savepoint
 from asyncjobs._store.watcher import Watcher
@@ -26,6 +27,16 @@ def driver_for(database: object, settings: Settings, init: Init | None = None) -
         raise ConfigurationError("no database: pass its URL, or set ASYNCJOBS_DATABASE")
     if isinstance(database, str | os.PathLike):
         database = parse_location(database)
+    pyodide = sys.platform == "emscripten"
+    require_reachable(database, pyodide=pyodide)
+    if isinstance(database, BrowserLocation):
+        from asyncjobs._store.sqlite.browser.driver import BrowserDriver
+
+        return BrowserDriver(database, settings, init)
+    if isinstance(database, SqliteLocation) and pyodide:
+        from asyncjobs._store.sqlite.browser.inline import InlineDriver
+
+        return InlineDriver(database.path, database.display, settings, init)
     if isinstance(database, SqliteLocation):
         from asyncjobs._store.sqlite.threaded import ThreadedDriver
 

@@ -4,6 +4,13 @@ SELECT file FROM pragma_database_list WHERE name = 'main';
 -- name: journal
 PRAGMA journal_mode = WAL;
 
+-- name: keep_log
+-- In a browser, what a commit changed is read from the log, which is emptied only then.
+PRAGMA wal_autocheckpoint = 0;
+
+-- name: empty_log
+PRAGMA wal_checkpoint(TRUNCATE);
+
 -- name: setup
 PRAGMA synchronous = FULL;
 PRAGMA foreign_keys = ON;

@@ -1,5 +1,6 @@
 import inspect
 import os
+import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from sqlalchemy import URL, make_url
 
 from asyncjobs._errors import ConfigurationError
-from asyncjobs._store.location import SqliteLocation, parse_location
+from asyncjobs._store.location import SqliteLocation, parse_location, require_reachable
 from tests.values.support import SECRET, refusal
 
 names = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=12)
@@ -193,6 +194,8 @@ def test_a_sqlite_path_is_made_absolute(url, path, monkeypatch):
         ("sqlite://app.db", "three slashes"),
         ("data/app.db", "write sqlite:///data/app.db"),
         (Path("a\0b"), "NUL"),
+        ("browser://", "needs a name"),
+        (f"browser://ann:{SECRET}@app", "needs a name"),
         ("", "must be a URL"),
         (5432, "not int"),
         (f"redis://:{SECRET}@cache", "not redis://"),
@@ -214,3 +217,27 @@ def test_a_sqlite_path_is_made_absolute(url, path, monkeypatch):
 )
 def test_a_bad_url_is_refused_with_advice(url, advice):
     assert advice in refusal(ConfigurationError, parse_location, url)
+
+
+@pytest.mark.parametrize("url", ["browser://my-app.db", "browser:my-app.db", " 'Browser:///My-App.db/' "])
+def test_spellings_of_a_browser_database_give_one_location(url):
+    location = parse_location(url)
+    assert (location.name, location.display) == ("my-app.db", "browser://my-app.db")
+    require_reachable(location, pyodide=True)
+
+
+@pytest.mark.parametrize(
+    ("url", "pyodide", "advice"),
+    [
+        ("browser://app", False, "only in a browser"),
+        (f"postgresql://ann:{SECRET}@db/shop", True, "cannot reach PostgreSQL: write browser://NAME"),
+        ("sqlite:////home/pyodide/app.db", True, "lost with the page"),
+    ],
+)
+def test_a_database_that_cannot_work_on_the_platform_is_refused(url, pyodide, advice):
+    assert advice in refusal(ConfigurationError, lambda: require_reachable(parse_location(url), pyodide=pyodide))
+    require_reachable(parse_location(url), pyodide=not pyodide)
+
+
+def test_a_temporary_file_is_allowed_under_pyodide():
+    assert require_reachable(parse_location(Path(tempfile.gettempdir(), "queue.db")), pyodide=True) is None

@@ -7,6 +7,7 @@ import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from asyncjobs._errors import ConfigurationError, DatabaseUnavailable, UsageError
@@ -46,6 +47,9 @@ class SqliteDriver(Driver):
 
     @abstractmethod
     async def connect(self, *, create: bool) -> Link: ...
+
+    def uri(self, *, create: bool) -> str:
+        return f"{Path(self.path).as_uri()}?mode={'rwc' if create else 'rw'}"
 
     def exists(self) -> bool:
         return os.path.exists(self.path)

@@ -88,3 +88,9 @@ class SqliteSession(Session):
             return max(cursor.rowcount, 0)
         # sqlite3 does not count the rows of a statement that starts with WITH.
         return int(run_statements(connection, [self.catalog.script("connection.changes")], {})[0][0])
+
+
+class BorrowedSession(SqliteSession):
+    async def join(self) -> None:
+        if not self.in_transaction and self.raw.isolation_level is not None:
+            await self.begin()

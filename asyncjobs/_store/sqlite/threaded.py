@@ -3,14 +3,13 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import aiosqlite
 
 from asyncjobs._store.driver import Session
 from asyncjobs._store.sqlite.driver import BUSY_TIMEOUT, SqliteDriver
-from asyncjobs._store.sqlite.session import Link, SqliteSession
+from asyncjobs._store.sqlite.session import BorrowedSession, Link
 
 T = TypeVar("T")
 
@@ -32,15 +31,9 @@ class ThreadLink:
         await self.raw.close()
 
 
-class BorrowedSession(SqliteSession):
-    async def join(self) -> None:
-        if not self.in_transaction and self.raw.isolation_level is not None:
-            await self.begin()
-
-
 class ThreadedDriver(SqliteDriver):
     async def connect(self, *, create: bool) -> Link:
-        uri = f"{Path(self.path).as_uri()}?mode={'rwc' if create else 'rw'}"
+        uri = self.uri(create=create)
         # With IMMEDIATE, what a handler writes after a commit of its own is in a transaction again, and so fenced.
         connection = aiosqlite.connect(uri, uri=True, timeout=BUSY_TIMEOUT, isolation_level="IMMEDIATE")
         opening = asyncio.ensure_future(connection)
