@@ -2,6 +2,7 @@
 
 import click
 
+from benchmarks.chaos.command import chaos
 from benchmarks.claim import claim
 from benchmarks.fairness import fairness
 from benchmarks.features import features
@@ -16,6 +17,7 @@ main.add_command(poll_interval)
 main.add_command(peers)
 main.add_command(scale)
 main.add_command(features)
+main.add_command(chaos)
 
 if __name__ == "__main__":
     main(prog_name="python -m benchmarks")

@@ -27,10 +27,8 @@ HANDLERS: dict[str, tuple[float, dict[str, Any]]] = {
     "ctx.db.begin, then execute": (3000, {"handler": "begin"}),
     "fails once, then succeeds": (6000, {"handler": "fail_once", "jobs": {"base_retry_delay": 0.001}}),
 }
-IMPORTS = {
-    "import asyncjobs": "import asyncjobs",
-    "and declare Jobs()": "from asyncjobs import Job, Jobs; Jobs()",
-}
+IMPORTS = ["import asyncjobs", "from pydantic import BaseModel"]
+"""The second is the part of the first that most applications pay anyway."""
 
 
 @benchmark("features", seconds=2)
@@ -70,7 +68,7 @@ async def _handle(bench: Bench, case: str) -> float:
 
 
 async def _import(bench: Bench, case: str) -> float:
-    program = f"from time import perf_counter as now; start = now(); {IMPORTS[case]}; print(now() - start)"
+    program = f"from time import perf_counter as now; start = now(); {case}; print(now() - start)"
     async with bench.step(case):
         runs = range(bench.jobs_for(2.5))
         return 1000 * median(float(subprocess.check_output([sys.executable, "-c", program])) for _ in runs)

@@ -1,7 +1,6 @@
 """A command's results, as tables for the terminal, JSON and a plot."""
 
 import json
-import math
 import os
 import platform
 from collections.abc import Sequence
@@ -93,7 +92,9 @@ def _cell(value: object) -> str:
             return "yes" if value else "NO"
         case int():
             return f"{value:,}"
+        case float() if 0.95 < value < 1:
+            return f"{value:.4f}"  # Jain's index lives here.
         case float():
-            return f"{value:,.0f}" if math.fabs(value) >= 100 else f"{value:.3g}"
+            return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
         case _:
             return str(value)

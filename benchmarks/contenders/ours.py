@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -31,7 +32,8 @@ class Ours(Agent):
         settings = self.settings
         self.jobs = Jobs(schema=settings["schema"], **settings.get("jobs", {}))
         self.jobs.handler(getattr(self, settings["handler"]))
-        self.text = "x" * settings.get("payload_bytes", 0)
+        self.text = secrets.token_hex(settings.get("payload_bytes", 0) // 2)  # Random, or PostgreSQL would shrink it.
+        self.first_attempts: dict[int, float] = {}
         self.statements: Counter[str] = Counter()
         if settings["handler"] == "fail_once":
             logging.disable(logging.ERROR)
@@ -102,8 +104,10 @@ class Ours(Agent):
 
     async def fail_once(self, job: Work, ctx: Context) -> None:
         if ctx.attempt == 1:
+            self.first_attempts[job.n] = time.time()
             raise RuntimeError("the first attempt always fails")
-        self.record(job.n)
+        # From the failed attempt, since the clock starts at the earliest run.
+        self.runs.append((job.n, self.first_attempts.pop(job.n), time.time()))
 
     async def trace(self, connection: Any) -> None:
         if isinstance(connection, aiosqlite.Connection):
