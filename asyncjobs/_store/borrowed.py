@@ -16,31 +16,35 @@ class Borrower:
         self._driver = driver
         self._known: WeakSet[object] = WeakSet()
 
-    async def session(self, connection: object) -> Session:
+    async def session(self, connection: object, name: str = "connection=") -> Session:
         """A session on a driver's own connection, once it is known to lead to the queue's database."""
         session = self._driver.borrow(connection)
         if session is None:
             given = f"{type(connection).__module__}.{type(connection).__qualname__}"
             raise ConfigurationError(
-                f"connection= is a {given}, not an asyncpg, aiosqlite, psycopg or SQLAlchemy async connection"
-                f" to the queue's database, {self._driver.display}"
+                f"{name} must be an async connection to the queue's database, {self._driver.display}: one of asyncpg,"
+                f" psycopg or aiosqlite, or a SQLAlchemy AsyncSession or AsyncConnection on one of them. Got {given}"
             )
         # A pool hands out a new proxy each time; what has been checked is the connection behind it.
         real = getattr(connection, "_con", None) or connection
         if real not in self._known:
             if await self._driver.identify(session) != self._driver.identity:
-                raise ConfigurationError(
-                    f"connection= leads to another database than the queue's, {self._driver.display}"
-                )
+                raise ConfigurationError(f"{name} leads to another database than the queue's, {self._driver.display}")
             self._known.add(real)
         return session
 
-    async def enqueue(self, connection: object, jobs: Sequence[NewJob], signal: str | None) -> list[int | None]:
-        if "sqlalchemy.ext.asyncio" in sys.modules:
-            from asyncjobs._store.orm import driver_connection
+    async def _reach(self, given: object) -> Session:
+        if "sqlalchemy.ext.asyncio" in sys.modules:  # or else `given` cannot be SQLAlchemy's
+            from asyncjobs._store import orm
 
-            connection = await driver_connection(connection)
-        session = await self.session(connection)
+            if (connection := await orm.connection_of(given)) is not None:
+                session = await self.session(await orm.driver_connection(connection))
+                await orm.join(connection, session)
+                return session
+        return await self.session(given)
+
+    async def enqueue(self, connection: object, jobs: Sequence[NewJob], signal: str | None) -> list[int | None]:
+        session = await self._reach(connection)
         await session.join()
         if session.in_transaction:
             if len(next(inserts.statements(jobs))) == len(jobs):

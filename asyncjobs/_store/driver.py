@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 from enum import Enum, auto
 from typing import Any, Protocol
 
@@ -10,6 +10,7 @@ from asyncjobs._store.catalog import Catalog, Params
 from asyncjobs._store.writes import Batch
 
 Init = Callable[[Any], Awaitable[object]]
+Step = Callable[[], Awaitable[None]]
 SessionSettings = Mapping[str, str]
 
 
@@ -142,6 +143,11 @@ class Driver(ABC):
     @abstractmethod
     async def begin(self, purpose: Purpose, *, take_turns: bool = False) -> Session:
         """Open a transaction. The caller closes the session."""
+
+    async def admit(self, locks: ExitStack, connect: Step, begin: Step) -> None:
+        """Open a handler's transaction on one of the app's connections. The caller releases `locks` when it ends."""
+        await connect()
+        await begin()
 
     @abstractmethod
     def listening(self, hear: Callable[[str], None] | None) -> AbstractAsyncContextManager[object]:

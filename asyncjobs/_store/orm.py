@@ -1,5 +1,65 @@
-"""Finds the driver's connection behind a SQLAlchemy session or connection."""
+"""Reaches the driver's connection behind a SQLAlchemy session or connection, inside its transaction."""
+
+from typing import Any
+from weakref import WeakSet
+
+from sqlalchemy import Connection, event
+from sqlalchemy.exc import UnboundExecutionError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession, async_scoped_session, async_sessionmaker
+
+from asyncjobs._errors import ConfigurationError
+from asyncjobs._store.driver import Session
+
+_kept_open: WeakSet[object] = WeakSet()
 
 
-async def driver_connection(connection: object) -> object:
-    return connection
+async def connection_of(given: object) -> AsyncConnection | None:
+    """The connection that `given` is or uses, if it is SQLAlchemy's."""
+    if isinstance(given, AsyncEngine | async_sessionmaker):
+        raise ConfigurationError(
+            f"connection= is an {type(given).__name__}, which has no transaction to join:"
+            " pass the AsyncSession or AsyncConnection that you write with"
+        )
+    if isinstance(given, AsyncSession | async_scoped_session):
+        try:
+            return await given.connection()
+        except UnboundExecutionError:
+            raise ConfigurationError(
+                "connection= is a session without a default bind:"
+                ' pass `await session.connection(bind_arguments={"mapper": YourModel})`'
+            ) from None
+    return given if isinstance(given, AsyncConnection) else None
+
+
+async def driver_connection(connection: AsyncConnection) -> object:
+    return (await connection.get_raw_connection()).driver_connection
+
+
+async def join(connection: AsyncConnection, session: Session) -> None:
+    """Make what `session` writes next end with the connection's transaction, which SQLAlchemy begins only lazily."""
+    if not connection.in_transaction():
+        await connection.begin()
+    if connection.dialect.name == "sqlite":
+        if connection.in_nested_transaction() and session.raw.isolation_level is not None:
+            await connection.run_sync(_keep_open)
+    elif not session.in_transaction:
+        await connection.exec_driver_sql(session.catalog.script("connection.backend"))
+
+
+def _keep_open(connection: Connection) -> None:
+    """sqlite3 sends no BEGIN before a SAVEPOINT, so releasing the outermost one may commit, whatever the app does next.
+
+    A second savepoint of that name takes the RELEASE, and the first then lasts until the COMMIT or ROLLBACK.
+    """
+    transaction = connection.get_transaction()
+    if transaction in _kept_open:
+        return
+    _kept_open.add(transaction)
+    outermost: Any = connection.get_nested_transaction()
+    while outermost._previous_nested is not None:
+        outermost = outermost._previous_nested
+
+    @event.listens_for(connection, "release_savepoint")
+    def take_the_release(connection: Connection, name: str, context: None) -> None:
+        if name == outermost._savepoint:
+            connection.dialect.do_savepoint(connection, name)

@@ -1,6 +1,7 @@
 """PostgreSQL through asyncpg."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
@@ -163,4 +164,8 @@ class PostgresDriver(Driver):
     def borrow(self, connection: object) -> Session | None:
         if isinstance(connection, asyncpg.Connection):
             return AsyncpgSession(self.catalog, connection)
+        if (psycopg := sys.modules.get("psycopg")) and isinstance(connection, psycopg.AsyncConnection):
+            from asyncjobs._store.postgres.psycopg import PsycopgSession
+
+            return PsycopgSession(self.catalog, connection)
         return None

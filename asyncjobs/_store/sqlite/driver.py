@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from asyncjobs._errors import ConfigurationError, DatabaseUnavailable, UsageError
 from asyncjobs._settings import Settings
 from asyncjobs._store.catalog import Catalog, Params
-from asyncjobs._store.driver import Driver, Init, Purpose, Row, Session, SessionSettings, Trouble, WriteRefused
+from asyncjobs._store.driver import Driver, Init, Purpose, Row, Session, SessionSettings, Step, Trouble, WriteRefused
 from asyncjobs._store.sqlite.binding import bind
 from asyncjobs._store.sqlite.changes import Changes
 from asyncjobs._store.sqlite.session import Link, SqliteSession, run_statements
@@ -119,6 +119,14 @@ class SqliteDriver(Driver):
             await session.close()
             raise
         return session
+
+    async def admit(self, locks: ExitStack, connect: Step, begin: Step) -> None:
+        await self._lending.acquire()
+        locks.callback(self._lending.release)
+        await connect()  # here, waiting handlers do not empty the app's pool, and a full pool stalls no renewal
+        await self._writing.acquire()
+        locks.callback(self._writing.release)
+        await self._once_unlocked(begin, None)
 
     def listening(self, hear: Callable[[str], None] | None) -> AbstractAsyncContextManager[object]:
         return self._changes.watched(hear)
