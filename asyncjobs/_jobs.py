@@ -12,6 +12,7 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
 from asyncjobs._api.overview import Overview
+from asyncjobs._api.reading import Reading
 from asyncjobs._api.scheduling import Scheduling
 from asyncjobs._api.steering import Steering
 from asyncjobs._app import App
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     import asyncpg
 
 
-class Jobs(Handlers, Scheduling, Steering, Overview):
+class Jobs(Handlers, Scheduling, Reading, Steering, Overview):
     """An app's job types, schedules and connection. Making one does no I/O.
 
     Settings come from keywords, or else from ASYNCJOBS_* variables.

@@ -1,6 +1,6 @@
 """One run of one job, from its claim until its outcome is committed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -50,6 +50,7 @@ class Run:
     progress: str | None = None
     writes: list[Write] | None = None
     follow_ups: list[NewJob] | None = None
+    follow_up_ids: Sequence[int | None] = ()
     #: The job's transaction, and since when it has been open.
     scope: Scope | None = None
     scope_since: float | None = None

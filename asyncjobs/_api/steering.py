@@ -1,37 +1,45 @@
 """Changing jobs that exist, and pausing queues."""
 
-from asyncjobs._api.filters import tenant_in_force
-from asyncjobs._api.reading import Reading
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from asyncjobs._api.filters import check_filters
+from asyncjobs._app import App
 from asyncjobs._names import to_job_id, to_name
+from asyncjobs._records import State
 from asyncjobs._store import transitions
 from asyncjobs._store.bell import EVERYTHING
+from asyncjobs._store.driver import Call
 from asyncjobs._store.outcome import CANCELLED, Unclaimed
 
+_BATCH = 1000
 
-class Steering(Reading):
+
+class Steering:
+    """The `_many` forms return the ids that they changed. With `state`, they change only jobs still in that state."""
+
+    _app: App
+
     async def retry(self, id: int) -> bool:
         """Make a waiting job due now, or give a dead or cancelled one its attempts anew. False for any other."""
-        return await self._change(id, "steer.hasten", "steer.revive")
-
-    async def delete(self, id: int) -> bool:
-        """Remove a job and its record. False if it is running: cancel it first, so that its lane stays safe."""
-        return await self._change(id, "steer.delete_waiting", "steer.delete_finished")
+        return bool(await self.retry_many([id]))
 
     async def cancel(self, id: int) -> bool:
         """Cancel a job. A running handler is cancelled wherever it runs, and its changes are discarded."""
-        id, store = to_job_id(id), self._app.store
-        if not await self._may_touch(id):
-            return False
-        async with store.steering(EVERYTHING) as call:
-            # A job can start or fail between two statements, so go round until it is caught or has finished.
-            while True:
-                if await transitions.end(call, [Unclaimed(id, CANCELLED)]):
-                    store.watcher.ended({id})
-                    return True
-                if await call("steer.ask_to_cancel", {"id": id}):
-                    return True
-                if not await call("find.unfinished", {"ids": [id]}):
-                    return False
+        return bool(await self.cancel_many([id]))
+
+    async def delete(self, id: int) -> bool:
+        """Remove a job and its record. False if it is running: cancel it first, so that its lane stays safe."""
+        return bool(await self.delete_many([id]))
+
+    async def retry_many(self, ids: Iterable[int], *, state: State | str | None = None) -> list[int]:
+        return await self._change(ids, state, _either("steer.hasten", "steer.revive"))
+
+    async def cancel_many(self, ids: Iterable[int], *, state: State | str | None = None) -> list[int]:
+        return await self._change(ids, state, _cancel)
+
+    async def delete_many(self, ids: Iterable[int], *, state: State | str | None = None) -> list[int]:
+        return await self._change(ids, state, _either("steer.delete_waiting", "steer.delete_finished"))
 
     async def pause(self, queue: str = "default") -> bool:
         """Keep every worker from starting this queue's jobs. False if it was paused already."""
@@ -43,13 +51,37 @@ class Steering(Reading):
         async with self._app.store.steering(EVERYTHING) as call:
             return bool(await call("steer.resume", {"queue": to_name(queue, "queue")}))
 
-    async def _change(self, id: int, if_waiting: str, if_finished: str) -> bool:
-        params = {"id": to_job_id(id)}
-        if not await self._may_touch(params["id"]):
-            return False
-        async with self._app.store.steering(EVERYTHING) as call:
-            return bool(await call(if_waiting, params) or await call(if_finished, params))
+    async def _change(self, ids: Iterable[int], state: State | str | None, change: "_Change") -> list[int]:
+        store, filters, wanted = self._app.store, check_filters({"state": state}), sorted(set(map(to_job_id, ids)))
+        changed: set[int] = set()
+        for start in range(0, len(wanted), _BATCH):
+            async with store.steering(EVERYTHING) as call:
+                changed |= await change(call, filters | {"ids": wanted[start : start + _BATCH]})
+        store.watcher.ended(changed)
+        return sorted(changed)
 
-    async def _may_touch(self, id: int) -> bool:
-        # A job's tenant never changes, so it is safe to look first.
-        return tenant_in_force() is None or await self.get(id) is not None
+
+_Change = Callable[[Call, dict[str, Any]], Awaitable[set[int]]]
+
+
+def _either(if_waiting: str, if_finished: str) -> _Change:
+    async def change(call: Call, params: dict[str, Any]) -> set[int]:
+        rows = [*await call(if_waiting, params)] if params["state"] in (None, State.WAITING) else []
+        if len(rows) < len(params["ids"]):
+            rows += await call(if_finished, params)
+        return {row[0] for row in rows}
+
+    return change
+
+
+async def _cancel(call: Call, params: dict[str, Any]) -> set[int]:
+    cancelled: set[int] = set()
+    # A job can start or fail between two statements, so go round until each is caught or has finished.
+    while rows := await call("steer.unfinished", params):
+        cancelled |= await transitions.end(call, [Unclaimed(id, CANCELLED) for id, running in rows if not running])
+        if running := [id for id, running in rows if running]:
+            cancelled |= {row[0] for row in await call("steer.ask_to_cancel", {"ids": running})}
+        params = params | {"ids": [id for id, _ in rows if id not in cancelled]}
+        if not params["ids"]:
+            break
+    return cancelled

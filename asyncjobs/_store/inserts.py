@@ -1,7 +1,7 @@
 """Writes new jobs."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from asyncjobs._store.bell import LANED, PLAIN
 from asyncjobs._store.driver import Call
@@ -54,7 +54,7 @@ async def insert(
 
     `hold` keeps twins from starting until the transaction ends, and `impatient` gives up on another's lock at once.
     """
-    rows: list[tuple[object, ...]] = []
+    rows: list[tuple[Any, ...]] = []
     lanes: set[str | None] = {None}
     places: dict[str, int] = {}
     replaced: list[str] = []
@@ -65,7 +65,8 @@ async def insert(
                 replaced.append(key)
             if key in places:  # a twin within the batch
                 if job.replace:
-                    rows[places[key]] = (*job[:-1], rows[places[key]][-1])
+                    _, queue, _, priority, *_, leads_lane = rows[places[key]]
+                    rows[places[key]] = (*job._replace(queue=queue, priority=priority)[:-1], leads_lane)
                 continue
             places[key] = len(rows)
         if job.lane in lanes:

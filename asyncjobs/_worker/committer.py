@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from asyncjobs._log import discreet, log
@@ -158,7 +159,10 @@ class Committer:
         if writes := [write for run in runs if run.writes for write in run.writes]:
             await session.apply(batched(writes))
         if follow_ups := [job for run in runs if run.follow_ups for job in run.follow_ups]:
-            await inserts.insert_all(session.call, follow_ups)
+            ids = iter(await inserts.insert_all(session.call, follow_ups))
+            for run in runs:
+                if run.follow_ups:
+                    run.follow_up_ids = list(islice(ids, len(run.follow_ups)))
 
     def _settle(self, runs: Sequence[Run], owned: set[int]) -> None:
         if len(owned) == len(runs):

@@ -133,6 +133,7 @@ class Crew:
         for run in committed:
             if run.follow_ups:
                 news |= inserts.signal_for(run.follow_ups)
+                self.workplace.app.count_enqueued(run.follow_ups, run.follow_up_ids)
             if run.track is None or run.outcome is HANDED_BACK:
                 news |= EVERYTHING
             elif run.outcome.state is State.WAITING:

@@ -68,4 +68,3 @@ class Roster:
             }
             for event, runs in events.items():
                 instruments.count(event, runs)
-            instruments.count("enqueued", [job for run in committed for job in run.follow_ups or ()])

@@ -84,7 +84,8 @@ BEGIN
                    row_number() OVER (ORDER BY head.due_at > now, head.priority DESC, head.due_at, head.id) AS rank
             FROM unnest(streams, floors, floor_ids) AS s (stream, floor, floor_id), LATERAL (
                 SELECT priority, due_at, id FROM {schema}.jobs j
-                WHERE j.stream = s.stream AND (due_at, id) > (s.floor, s.floor_id) ORDER BY due_at, id LIMIT 1
+                WHERE j.stream = s.stream AND (due_at, id) > (s.floor, s.floor_id) AND due_at IS NOT NULL
+                ORDER BY due_at, id LIMIT 1
             ) AS head
         ), merged AS (
             SELECT r.rank FROM ranked r, LATERAL (

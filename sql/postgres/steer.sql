@@ -1,22 +1,39 @@
+-- name: unfinished
+SELECT id, token IS NOT NULL FROM {schema}.jobs WHERE id = ANY (:ids::bigint[])
+  AND tenant = :tenant  -- if :tenant
+  AND :state = CASE WHEN token IS NULL THEN 'waiting' ELSE 'running' END  -- if :state
+ORDER BY id;
+
 -- name: ask_to_cancel
-UPDATE {schema}.jobs SET cancelling = true WHERE id = :id AND token IS NOT NULL RETURNING id;
+UPDATE {schema}.jobs SET cancelling = true WHERE id = ANY (:ids::bigint[]) AND token IS NOT NULL RETURNING id;
 
 -- name: hasten
-UPDATE {schema}.jobs SET run_at = least(run_at, statement_timestamp()) WHERE id = :id AND token IS NULL RETURNING id;
+UPDATE {schema}.jobs SET run_at = least(run_at, statement_timestamp())
+WHERE id = ANY (:ids::bigint[]) AND token IS NULL
+  AND tenant = :tenant  -- if :tenant
+RETURNING id;
 
 -- name: revive
-WITH revived AS (DELETE FROM {schema}.history WHERE id = :id AND state <> 'completed' RETURNING *)
-INSERT INTO {schema}.jobs (
-    id, created_at, priority, kind, queue, lane, payload, user_id, tenant, rights, trace, failures
+WITH revived AS (
+    DELETE FROM {schema}.history WHERE id = ANY (:ids::bigint[]) AND state <> 'completed'
+      AND tenant = :tenant  -- if :tenant
+      AND state = :state    -- if :state
+    RETURNING *
 )
+INSERT INTO {schema}.jobs (id, created_at, priority, kind, queue, lane, payload, user_id, tenant, rights, trace, failures)
 SELECT id, created_at, priority, kind, queue, lane, payload, user_id, tenant, rights, trace, failures FROM revived
 RETURNING id;
 
 -- name: delete_waiting
-DELETE FROM {schema}.jobs WHERE id = :id AND token IS NULL RETURNING id;
+DELETE FROM {schema}.jobs WHERE id = ANY (:ids::bigint[]) AND token IS NULL
+  AND tenant = :tenant  -- if :tenant
+RETURNING id;
 
 -- name: delete_finished
-DELETE FROM {schema}.history WHERE id = :id RETURNING id;
+DELETE FROM {schema}.history WHERE id = ANY (:ids::bigint[])
+  AND tenant = :tenant  -- if :tenant
+  AND state = :state    -- if :state
+RETURNING id;
 
 -- name: pause
 INSERT INTO {schema}.paused (queue) VALUES (:queue) ON CONFLICT DO NOTHING RETURNING queue;

@@ -54,8 +54,9 @@ SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, json_ar
           AND kind IN (SELECT value FROM json_each(:kinds)) AND queue NOT IN {schema}_paused
           AND queue IN (SELECT value FROM json_each(:queues))  -- if :queues
     ) END,
-    :laned AND EXISTS (SELECT 1 FROM streams s CROSS JOIN {schema}_jobs j INDEXED BY {schema}_jobs_due
-                       ON j.stream = s.stream AND j.due_at = :now),
+    EXISTS (SELECT 1 FROM streams s WHERE :laned AND EXISTS (
+        SELECT 1 FROM {schema}_jobs INDEXED BY {schema}_jobs_due WHERE stream = s.stream AND due_at = :now
+    )),
     EXISTS (SELECT 1 FROM streams WHERE expires_at <= :now),
     NULL, NULL, NULL
 );
