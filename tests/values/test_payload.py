@@ -30,6 +30,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
+from asyncjobs import Job
 from asyncjobs._errors import ConfigurationError, PayloadError
 from asyncjobs._payload import MAX_PAYLOAD_BYTES, check_rebuildable, decode, encode, encode_result
 from tests.values.support import SECRET, Payload, job_with, refusal, type_with
@@ -362,3 +363,13 @@ def test_a_result_is_stored_as_json(value, stored):
 @pytest.mark.parametrize("value", [Handle(), cycle(), count(), SECRET + "\ud800", SECRET.encode() + b"\xff"])
 def test_a_result_that_cannot_be_stored_is_refused_without_showing_it(value):
     assert "cannot be stored" in refusal(PayloadError, encode_result, value)
+
+
+def test_text_given_to_a_bytes_field_is_not_read_as_base64():
+    class Upload(Job):
+        data: bytes
+        parts: list[bytes]
+
+    job = Upload(data="abcd", parts=["abcd", b"\xff"])
+    assert (job.data, job.parts) == (b"abcd", [b"abcd", b"\xff"])
+    assert decode(Upload, encode(job)) == job
