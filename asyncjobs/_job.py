@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar, Unpack
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
+from pydantic_core import CoreSchema
 
 from asyncjobs._durations import Duration, to_seconds
 from asyncjobs._errors import ConfigurationError
 from asyncjobs._names import Key, to_int, to_key, to_name, to_priority
 from asyncjobs._options import EnqueueOptions, When, check_options, to_expiry, to_flag
 from asyncjobs._payload import PAYLOAD_CONFIG
+from asyncjobs._payload_schema import keep_text_in_bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +93,12 @@ class Job(BaseModel):
         except ConfigurationError as error:
             raise ConfigurationError(f"job type {cls.__name__}: {error}") from None
         cls.__job_type__ = replace(cls.__job_type__, **options)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /) -> CoreSchema:
+        schema = handler(source)
+        keep_text_in_bytes(cls, handler.resolve_ref_schema(schema))
+        return schema
 
     def using(self, **options: Unpack[EnqueueOptions]) -> "JobWithOptions":
         """This job with options of its own, for `enqueue_many`."""

@@ -1,14 +1,16 @@
 """What a job type's pydantic schema tells about its payloads, before there is one."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from pydantic import BaseModel, PydanticUndefinedAnnotation
+from pydantic_core import core_schema
 
 from asyncjobs._errors import ConfigurationError
 
 _Schema: TypeAlias = Mapping[str, Any]
 
+_KEPT: dict[str, Any] = {"asyncjobs": "text in bytes"}
 _NOT_JSON = {
     "callable": "a callable",
     "is-subclass": "a class",
@@ -45,6 +47,29 @@ def field_names(job_type: type[BaseModel]) -> set[str]:
     if not job_type.__pydantic_complete__:
         return set()
     return {name for node in _nodes(job_type.__pydantic_core_schema__) for name in _fields(node)}
+
+
+def keep_text_in_bytes(owner: type[BaseModel], schema: _Schema) -> None:
+    """Rows hold bytes as base64, and pydantic would read a str that code gives to a bytes field that way too."""
+    nodes = list(_nodes(schema))
+    # A nested model has its own config, and shares its schema with its other users.
+    others = [
+        node
+        for node in nodes[1:]
+        if node.get("metadata") == _KEPT or (node["type"] == "model" and node["cls"] is not owner)
+    ]
+    done = {id(node) for other in others for node in _nodes(other)}
+    for node in nodes:
+        if node["type"] == "bytes" and id(node) not in done and not node.get("strict"):
+            plain: Any = {key: value for key, value in node.items() if key != "ref"}
+            typed = core_schema.no_info_before_validator_function(_encoded, plain)
+            both = core_schema.json_or_python_schema(plain, typed, ref=node.get("ref"), metadata=_KEPT)
+            cast("dict[str, Any]", node).clear()
+            cast("dict[str, Any]", node).update(both)
+
+
+def _encoded(value: object) -> object:
+    return value.encode() if isinstance(value, str) else value
 
 
 def _nodes(schema: object) -> Iterator[_Schema]:
