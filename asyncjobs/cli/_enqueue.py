@@ -54,6 +54,7 @@ def _untyped(kind: str) -> type[Job]:
     class Payload(Job, kind=kind):
         model_config = ConfigDict(extra="allow")
 
+    Payload.__qualname__ = kind  # what errors call it
     return Payload
 
 

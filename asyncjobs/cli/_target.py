@@ -64,7 +64,7 @@ def load_jobs(app: str | None = None) -> Jobs:
         os.environ["ASYNCJOBS_SCHEMA"] = schema  # the app makes its Jobs as it is imported
     jobs = import_object(app, default_name="jobs")
     if not isinstance(jobs, Jobs):
-        raise click.UsageError(f"{app} is a {type(jobs).__name__}, not an asyncjobs.Jobs")
+        raise click.UsageError(f"{app} is not an instance of asyncjobs.Jobs")
     if schema is not None and jobs.settings.schema_name != plain.settings.schema_name:
         raise click.UsageError(f"{app} sets schema={jobs.settings.schema_name!r} itself, so --schema cannot change it")
     return jobs

@@ -76,9 +76,9 @@ async def _serve(jobs: Jobs, url: str, migrate: bool, worker: Worker, work: str)
 
 
 def _log_to_stderr(level: str | None) -> None:
-    if not logging.getLogger().handlers:
-        # Only our own logger follows --log-level: at debug, the drivers' would show payloads.
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)-7s %(name)s: %(message)s")
+    # This does nothing if the app has set logging up. Only our logger goes down to debug: the drivers' show payloads.
+    others = "INFO" if level in (None, "debug") else str(level).upper()
+    logging.basicConfig(level=others, format="%(asctime)s %(levelname)-7s %(name)s: %(message)s")
     if level is not None:
         log.setLevel(level.upper())
 
