@@ -1,5 +1,7 @@
 -- name: identity
-SELECT file FROM pragma_database_list WHERE name = 'main';
+-- The first row is the main database. A SELECT would take a snapshot, and the app's deferred transaction could then
+-- no longer wait for the write lock.
+PRAGMA database_list;
 
 -- name: journal
 PRAGMA journal_mode = WAL;

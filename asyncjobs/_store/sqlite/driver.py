@@ -61,7 +61,7 @@ class SqliteDriver(Driver):
         self.identity = await self.identify(SqliteSession(self.catalog, self._writer))
 
     async def identify(self, session: Session) -> object:
-        file = str(await super().identify(session))
+        file = str((await session.call("connection.identity", {}))[0][2])
         return file and os.path.realpath(file)
 
     async def close(self) -> None:
