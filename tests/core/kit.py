@@ -8,6 +8,8 @@ from tests.support.waiting import PATIENCE, eventually
 
 INSERT_NOTE = "INSERT INTO notes (text) VALUES ($1)"
 COUNT_NOTES = "SELECT count(*) FROM notes"
+# Loading plpgsql adds settings of its own to a connection.
+SESSION_SETTINGS = "SELECT name, setting FROM pg_settings WHERE name NOT LIKE 'plpgsql.%'"
 
 
 class Note(Job):
@@ -102,3 +104,15 @@ async def lose_lease(database, job_id):
     await database.execute(
         f"UPDATE {database.table('jobs')} SET token = -id, leased_until = {long_ago} WHERE id = $1", job_id
     )
+
+
+async def refuse_lane(database, lane):
+    """Make the database itself refuse the rows of one lane."""
+    table = database.table("jobs")
+    if database.dialect == "postgres":
+        await database.execute(f"ALTER TABLE {table} ADD CONSTRAINT refused CHECK (lane <> '{lane}')")
+    else:
+        await database.execute(
+            f"CREATE TRIGGER refuse BEFORE INSERT ON {table} WHEN new.lane = '{lane}' "
+            "BEGIN SELECT raise(ABORT, 'refused'); END"
+        )

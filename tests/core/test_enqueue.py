@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from asyncjobs import ConfigurationError, Job, PayloadError
 from tests.core import second_process
-from tests.core.kit import Note, run, run_all, write_note
+from tests.core.kit import Note, refuse_lane, run, run_all, write_note
 
 MIB = 2**20
 AN_ID = UUID("12345678-1234-5678-1234-567812345678")
@@ -88,18 +89,6 @@ async def test_a_batch_with_an_invalid_item_writes_nothing(jobs):
     assert await jobs.count() == 0
 
 
-async def refuse_lane(database, lane):
-    """Make the database itself refuse the rows of one lane."""
-    table = database.table("jobs")
-    if database.dialect == "postgres":
-        await database.execute(f"ALTER TABLE {table} ADD CONSTRAINT refused CHECK (lane <> '{lane}')")
-    else:
-        await database.execute(
-            f"CREATE TRIGGER refuse BEFORE INSERT ON {table} WHEN new.lane = '{lane}' "
-            "BEGIN SELECT raise(ABORT, 'refused'); END"
-        )
-
-
 async def test_a_batch_whose_last_row_the_database_refuses_writes_nothing(database, jobs):
     await refuse_lane(database, "bad")
     with pytest.raises(Exception, match="refused"):
@@ -138,6 +127,9 @@ async def test_at_is_the_same_moment_in_any_zone(jobs):
         ({"delay": float("inf")}, "delay"),
         ({"delay": "soon"}, "delay"),
         ({"lane": "x" * 257}, "lane.*256"),
+        ({"delay": 1e18}, "delay"),
+        ({"lnae": "x"}, "lnae"),
+        ({"lane": "\ud800"}, "lane"),
         ({"lane": 1.5}, "lane"),
         ({"lane": "a\0b"}, "lane"),
         ({"queue": "x" * 257}, "queue.*256"),
@@ -258,3 +250,32 @@ async def test_a_value_that_json_would_change_arrives_equal_or_is_refused_by_fie
         received = (await delivered(job)).cargo
         assert type(received) is type(value)
         assert received == value or (received != received and value != value)
+
+
+@pytest.mark.parametrize("item", [Note, {"text": "a"}, None], ids=["class", "dict", "none"])
+async def test_something_that_is_no_job_is_refused(jobs, item):
+    with pytest.raises((ConfigurationError, PayloadError), match="Job"):
+        await jobs.enqueue(item)
+
+
+@pytest.mark.parametrize("lane", [None, "x"])
+async def test_the_ends_of_the_calendar_are_stored_or_refused_and_trouble_no_worker(jobs, notes, lane):
+    jobs.handler(write_note)
+    stored = []
+    for at in (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)):
+        with suppress(ConfigurationError):
+            await jobs.enqueue(Note(text="edge"), at=at, lane=lane)
+            stored.append(at.year)
+    await run(jobs, Note(text="a"), lane=lane)
+    assert [record.run_at.year for record in await jobs.find()][:-1] == stored
+
+
+async def test_a_payload_is_taken_as_it_is_at_the_call(jobs):
+    class Basket(Job):
+        items: list[int]
+
+    basket = Basket(items=[1])
+    async with jobs.transaction():
+        job_id = await jobs.enqueue(basket)
+        basket.items.append(2)
+    assert (await jobs.get(job_id)).payload == {"items": [1]}

@@ -6,6 +6,8 @@ import pytest
 from asyncjobs import ConfigurationError, JobNotFound, UsageError
 from tests.core import second_process
 from tests.core.kit import Held, Note, complete, finished, run_all, working, write_note
+from tests.support.marks import only_sqlite
+from tests.support.queues import fast_jobs
 from tests.support.waiting import PATIENCE, soon
 
 
@@ -162,3 +164,20 @@ async def test_a_result_that_cannot_be_stored_is_noted_and_the_job_still_complet
     record = await complete(jobs, body)
     assert (record.result, await notes()) == (None, ["a"])
     assert "result" in record.error
+
+
+async def test_a_wait_ends_when_the_queue_closes(database):
+    jobs = fast_jobs()
+    async with jobs.connect(database.url):
+        waiting = asyncio.create_task(jobs.wait(await jobs.enqueue(Note(text="a"))))
+        await jobs.count()
+    with pytest.raises(UsageError):
+        await soon(waiting)
+
+
+@only_sqlite
+async def test_waiting_while_holding_sqlites_write_lock_raises(jobs):
+    job_id = await jobs.enqueue(Note(text="a"))
+    async with jobs.transaction():
+        with pytest.raises(UsageError, match=r"transaction|lock"):
+            await jobs.wait(job_id, timeout=PATIENCE)

@@ -6,10 +6,10 @@ import asyncpg
 import pytest
 
 from asyncjobs import CancelJob, ConfigurationError, Context, Job, Jobs, MigrationError, UsageError
-from tests.core.kit import INSERT_NOTE, Note, complete, run, run_all, write_note
+from tests.core.kit import INSERT_NOTE, SESSION_SETTINGS, Held, Note, Undo, complete, run, run_all, write_note
 from tests.support.marks import only_postgres, only_sqlite
 from tests.support.queues import fast_jobs
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, soon
 
 
 async def tables(database):
@@ -135,7 +135,7 @@ async def test_the_apps_pool_is_neither_closed_nor_reconfigured(database, notes)
         async with pool.acquire() as first, pool.acquire() as second, pool.acquire() as third:
             return [
                 (
-                    await connection.fetch("SELECT name, setting FROM pg_settings WHERE source = 'session'"),
+                    await connection.fetch(SESSION_SETTINGS),
                     await connection.fetchval("SELECT '{}'::jsonb"),
                     await connection.fetch("SELECT pg_listening_channels()"),
                 )
@@ -329,3 +329,68 @@ def test_a_bad_variable_fails_at_once_by_name(monkeypatch):
     monkeypatch.setenv("ASYNCJOBS_POOL_SIZE", "many")
     with pytest.raises(ConfigurationError, match=r"(?i)pool_size"):
         Jobs()
+
+
+async def every_kind_of_work(jobs):
+    @jobs.handler
+    async def work(job: Note, ctx: Context):
+        await ctx.db.fetchval("SELECT 1")
+        if job.text == "begun":
+            await ctx.db.begin()
+            await jobs.get(ctx.id)
+        await jobs.enqueue(Held(name="a"), unless_waiting=True)
+        ctx.db.add(INSERT_NOTE, job.text)
+
+    async with jobs.transaction():
+        await jobs.enqueue_many(
+            [Note(text=text).using(lane=n % 3 or None) for n in range(9) for text in ("a", "begun")]
+        )
+    await soon(run_all(jobs))
+    return {(record.state, record.attempts) for record in await jobs.find(kind="Note")}
+
+
+async def test_a_pool_of_one_is_enough(connect, notes):
+    assert await every_kind_of_work(await connect(pool_size=1)) == {("completed", 1)}
+
+
+@only_postgres
+async def test_a_pool_of_the_apps_needs_two_connections_for_a_worker(database, notes):
+    jobs = fast_jobs()
+    async with asyncpg.create_pool(database.url, min_size=1, max_size=1) as pool, jobs.connect(pool):
+        with pytest.raises(ConfigurationError, match="max_size"):
+            await run_all(jobs)
+    async with asyncpg.create_pool(database.url, min_size=1, max_size=2) as pool, jobs.connect(pool):
+        assert await every_kind_of_work(jobs) == {("completed", 1)}
+
+
+def test_one_queue_serves_one_event_loop_after_another(database):
+    jobs = fast_jobs()
+
+    @jobs.handler
+    async def echo(job: Note):
+        return job.text
+
+    async def main(text):
+        async with jobs.connect(database.url):
+            return (await run(jobs, Note(text=text))).result
+
+    assert [asyncio.run(main(text)) for text in "ab"] == ["a", "b"]
+
+
+@pytest.mark.parametrize("schema", ["order", "select", "x" * 40])
+async def test_an_awkward_schema_name_works_or_is_refused(connect, notes, schema):
+    try:
+        jobs = await connect(schema=schema)
+    except ConfigurationError as refusal:
+        assert "schema" in str(refusal)
+    else:
+        assert await every_kind_of_work(jobs) == {("completed", 1)}
+
+
+async def test_an_error_in_init_is_raised_by_connect(database):
+    async def init(connection):
+        raise Undo
+
+    with pytest.raises(Undo):
+        async with asyncio.timeout(PATIENCE), fast_jobs().connect(database.url, init=init):
+            pass

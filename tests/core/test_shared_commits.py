@@ -164,3 +164,41 @@ async def test_commit_alone_gives_a_job_a_transaction_of_its_own(database, jobs,
     await completed_together(jobs, healthy(5) + [Solitary(name="alone")] * 3 + healthy(5))
     sharers = "SELECT count(*) FROM notes WHERE xmin = alone.xmin"
     assert await database.column(f"SELECT ({sharers}) FROM notes AS alone WHERE text = 'alone'") == [1, 1, 1]
+
+
+@pytest.mark.parametrize("argument", [object(), "\ud800", 2**80], ids=["object", "surrogate", "huge"])
+async def test_an_argument_that_the_driver_cannot_bind_fails_only_its_own_job(jobs, notes, argument):
+    together = asyncio.Barrier(9)
+
+    @jobs.handler
+    async def write(job: Script, ctx: Context):
+        ctx.db.add(INSERT_NOTE, argument if job.name == "bad" else job.name)
+        await together.wait()
+
+    ids = await jobs.enqueue_many([*healthy(4), Script(name="bad"), *healthy(4)])
+    async with working(jobs):
+        states = [record.state for record in await finished(jobs, *ids)]
+    assert states == ["completed"] * 4 + ["dead"] + ["completed"] * 4
+    assert len(await notes()) == 8
+
+
+@only_postgres
+async def test_a_statement_that_ends_its_own_session_fails_only_its_own_job(jobs, notes):
+    await assert_fails_alone(jobs, notes, "INSERT INTO notes (text) SELECT pg_terminate_backend(pg_backend_pid())")
+
+
+@only_postgres
+@pytest.mark.parametrize("statement", ["SET app.tenant = 'acme'", "SELECT set_config('app.tenant', 'acme', false)"])
+async def test_a_session_setting_does_not_reach_later_jobs(database, connect, notes, statement):
+    jobs = await connect(pool_size=2)
+    await database.execute("CREATE TABLE seen (tenant text)")
+
+    @jobs.handler
+    async def play(job: Script, ctx: Context):
+        ctx.db.add(job.name)
+
+    look = Script(name="INSERT INTO seen VALUES (current_setting('app.tenant', true))")
+    ids = await jobs.enqueue_many([Script(name=statement), look] * 4, lane="x")
+    async with working(jobs):
+        await finished(jobs, *ids)
+    assert [tenant or None for tenant in await database.column("SELECT tenant FROM seen")] == [None] * 4

@@ -6,6 +6,8 @@ import pytest
 from asyncjobs import Context
 from tests.core.kit import INSERT_NOTE, Gate, Held, Note, Undo, run_all, working
 from tests.support.logs import logged
+from tests.support.marks import only_postgres, only_sqlite
+from tests.support.queues import fast_jobs
 from tests.support.waiting import eventually, never, soon
 
 
@@ -63,6 +65,7 @@ async def test_an_idle_worker_stops_without_waiting_for_the_poll(connect):
         assert not worker.healthy
 
 
+@only_sqlite  # it takes ten seconds, and the database plays no part
 async def test_a_long_stop_names_the_running_jobs_in_the_log(jobs, gate, caplog):
     job_id = await jobs.enqueue(Held(name="a"))
     with caplog.at_level("INFO", "asyncjobs"):
@@ -179,3 +182,68 @@ async def test_stopping_in_the_middle_of_a_flood_leaves_no_job_leased_or_charged
     await run_all(jobs)
     assert {(record.state, record.attempts) for record in await jobs.find(limit=600)} == {("completed", 1)}
     assert sorted(map(int, await notes())) == list(range(600))
+
+
+@only_postgres
+@pytest.mark.parametrize("begun", [False, True], ids=["in its commit", "in its handler"])
+async def test_a_job_stuck_behind_the_apps_lock_is_handed_back(database, jobs, notes, begun):
+    @jobs.handler
+    async def write(job: Note, ctx: Context):
+        ctx.db.add(INSERT_NOTE, job.text)
+        if begun:
+            await ctx.db.begin()
+
+    await jobs.enqueue(Note(text="a"))
+    async with database.transaction() as connection:
+        await connection.execute("LOCK TABLE notes")
+        async with working(jobs) as worker:
+            await eventually(lambda: connection.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+            await soon(worker.stop())
+        assert await states(jobs) == [("waiting", 0)]
+    assert await notes() == []
+
+
+async def test_a_laned_handler_that_ignores_cancellation_delays_no_stop_and_keeps_its_lane(jobs, connect, notes):
+    started, test_over = asyncio.Event(), asyncio.Event()
+    successor = await connect()
+    gate = Gate(successor)
+
+    @jobs.handler
+    async def stubborn(job: Held):
+        started.set()
+        while not test_over.is_set():
+            with suppress(asyncio.CancelledError):
+                await test_over.wait()
+
+    await jobs.enqueue_many([Held(name="first"), Held(name="second")], lane="x")
+    try:
+        async with working(jobs) as worker:
+            await soon(started.wait())
+            await soon(worker.stop())
+        async with working(successor):
+            await never(lambda: gate.started)
+    finally:
+        test_over.set()
+
+
+async def test_closing_the_queue_under_a_running_worker_hands_its_jobs_back(database, jobs, notes):
+    closing = fast_jobs()
+    gate = Gate(closing)
+    await jobs.enqueue(Held(name="a"))
+    async with closing.connect(database.url):
+        running = asyncio.create_task(closing.worker().run())
+        await gate.reached_by("a")
+    await soon(running)
+    assert await states(jobs) == [("waiting", 0)]
+
+
+async def test_a_handler_may_stop_its_own_worker(jobs):
+    worker = jobs.worker()
+
+    @jobs.handler
+    async def last(job: Note):
+        await worker.stop()
+
+    await jobs.enqueue(Note(text="a"))
+    await soon(worker.run())
+    assert await states(jobs) == [("completed", 1)]

@@ -1,11 +1,27 @@
 import asyncio
+import json
 
+import aiosqlite
 import pytest
 
 from asyncjobs import AsyncJobsError, UsageError
-from tests.core.kit import COUNT_NOTES, INSERT_NOTE, Note, Undo, attempt, complete, finished, run, working, write_note
+from tests.core.kit import (
+    COUNT_NOTES,
+    INSERT_NOTE,
+    SESSION_SETTINGS,
+    Held,
+    Note,
+    Undo,
+    attempt,
+    complete,
+    finished,
+    refuse_lane,
+    run,
+    working,
+    write_note,
+)
 from tests.support.databases import Sqlite, empty_postgres
-from tests.support.marks import only_postgres
+from tests.support.marks import only_postgres, only_sqlite
 from tests.support.waiting import never, soon
 
 
@@ -282,3 +298,75 @@ async def test_a_transaction_inside_the_jobs_transaction_is_a_savepoint(jobs, no
 
     assert "Undo" in (await attempt(jobs, body)).error
     assert await notes() == []
+
+
+@only_sqlite
+@pytest.mark.parametrize("commits", [True, False], ids=["commits", "rolls back"])
+async def test_an_enqueue_may_open_aiosqlites_implicit_transaction(database, jobs, commits):
+    async with aiosqlite.connect(database.path) as connection:
+        connection.row_factory = lambda cursor, row: dict(zip([c[0] for c in cursor.description], row, strict=True))
+        job_id = await jobs.enqueue(Note(text="a"), connection=connection, unless_waiting=True)
+        assert await jobs.count() == 0
+        await (connection.commit() if commits else connection.rollback())
+    assert [record.id for record in await jobs.find()] == [job_id] * commits
+
+
+@only_postgres
+async def test_the_callers_connection_keeps_its_codecs_and_settings(database, jobs):
+    async with database.transaction() as connection:
+        for name in ("json", "jsonb"):
+            await connection.set_type_codec(name, schema="pg_catalog", encoder=json.dumps, decoder=json.loads)
+        await connection.execute("SET search_path = ''; SET timezone = 'Asia/Tokyo'; SET LOCAL lock_timeout = '7s'")
+        before = await connection.fetch(SESSION_SETTINGS)
+        await jobs.enqueue(Note(text="a"), connection=connection)
+        await jobs.enqueue_many([Note(text="b")] * 2, connection=connection, unless_waiting=True, lane="x")
+        assert await connection.fetch(SESSION_SETTINGS) == before
+    assert await texts(jobs) == ["a", "b"]
+
+
+async def test_a_large_batch_on_a_callers_connection_is_atomic_without_a_transaction(database, jobs):
+    await refuse_lane(database, "bad")
+    async with database.connect() as connection:
+        with pytest.raises(Exception, match="refused"):
+            batch = [Note(text="a")] * 5000 + [Note(text="b").using(lane="bad")]
+            await jobs.enqueue_many(batch, connection=connection)
+        assert await jobs.count() == 0
+        await jobs.enqueue(Note(text="next"), connection=connection)
+        assert await texts(jobs) == ["next"]
+
+
+async def test_the_transactions_own_connection_may_be_passed(jobs):
+    with pytest.raises(Undo):
+        async with jobs.transaction() as tx:
+            await soon(jobs.enqueue(Note(text="a"), connection=tx.connection))
+            raise Undo
+    assert await jobs.count() == 0
+
+
+async def test_a_worker_started_inside_a_transaction_stays_out_of_it(jobs):
+    @jobs.handler
+    async def lead(job: Held):
+        await jobs.enqueue(Note(text="follow-up"))
+
+    worker = working(jobs)
+    with pytest.raises(Undo):
+        async with jobs.transaction():
+            running = asyncio.create_task(worker.run())
+            raise Undo
+    await finished(jobs, await jobs.enqueue(Held(name="a")))
+    await worker.stop()
+    await running
+    assert await texts(jobs) == ["follow-up"]
+
+
+async def test_a_task_that_a_handler_left_behind_can_still_enqueue(jobs):
+    ended, left = asyncio.Event(), []
+
+    async def body(ctx):
+        await ctx.db.begin()
+        left.append(asyncio.create_task(enqueue_when(ended, jobs)))
+
+    await complete(jobs, body)
+    ended.set()
+    await soon(left[0])
+    assert await texts(jobs) == ["late"]

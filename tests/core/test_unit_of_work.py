@@ -5,7 +5,7 @@ from uuid import UUID
 
 import pytest
 
-from asyncjobs import CancelJob, Context, UsageError
+from asyncjobs import CancelJob, Context, UnexpectedRowCount, UsageError
 from tests.core.kit import (
     COUNT_NOTES,
     INSERT_NOTE,
@@ -428,3 +428,109 @@ async def test_long_transactions_beyond_the_pool_all_finish_and_keep_their_lease
     await run_all(jobs)
     assert [(record.state, record.attempts) for record in await jobs.find()] == [("completed", 1)] * 10
     assert len(await notes()) == 10
+
+
+@pytest.mark.parametrize(
+    ("statement", "changed"),
+    [
+        ("UPDATE notes SET text = 'x' RETURNING id", 2),
+        ("/* why */ UPDATE notes SET text = 'x';", 2),
+        ("INSERT INTO notes (id, text) VALUES (1, 'x') ON CONFLICT DO NOTHING", 0),
+        ("INSERT INTO notes (id, text) VALUES (1, 'x') ON CONFLICT (id) DO UPDATE SET text = 'x'", 1),
+        ("DELETE FROM notes", 2),
+        ("SELECT * FROM notes", 0),
+        ("CREATE TABLE other (id integer)", 0),
+    ],
+)
+async def test_rows_changed_are_counted_alike_on_both_databases(jobs, notes, statement, changed):
+    async def body(ctx):
+        ctx.db.add("INSERT INTO notes (text) VALUES ('a'), ('b')", expect=2)
+        return await ctx.db.execute(statement)
+
+    assert (await complete(jobs, body)).result == changed
+
+
+async def test_a_flush_error_that_the_handler_swallows_still_fails_the_attempt(jobs, notes):
+    async def body(ctx):
+        ctx.db.add(INSERT_NOTE, "a")
+        ctx.db.add("DELETE FROM notes WHERE text = 'z'", expect=1)
+        with pytest.raises(UnexpectedRowCount):
+            await ctx.db.begin()
+
+    assert "UnexpectedRowCount" in (await attempt(jobs, body)).error
+    assert await notes() == []
+
+
+async def test_a_refused_save_fails_the_attempt_even_if_the_handler_swallows_it(connect, notes):
+    async def body(ctx):
+        ctx.db.add(INSERT_NOTE, "a")
+        with pytest.raises(UsageError, match="save"):
+            await ctx.db.save()
+
+    assert "save" in (await attempt(await connect(save_outside_transaction="raise"), body)).error
+    assert await notes() == []
+
+
+async def test_a_stale_run_cannot_save(database, connect, notes, caplog):
+    jobs = await connect(save_outside_transaction="ignore")
+
+    @jobs.handler
+    async def overtaken(job: Note, ctx: Context):
+        await database.execute(f"UPDATE {database.table('jobs')} SET token = -1")
+        ctx.db.add(INSERT_NOTE, "stale")
+        await ctx.db.save()
+
+    job_id = await jobs.enqueue(Note(text="a"))
+    async with jobs.worker():
+        await eventually(lambda: logged(caplog, job_id, "lease"))
+    assert await notes() == []
+
+
+async def test_a_handler_may_recover_from_an_error_in_a_savepoint(jobs, notes):
+    async def body(ctx):
+        await ctx.db.execute(INSERT_NOTE, "before")
+        with pytest.raises(Exception, match=r"(?i)null"):
+            async with jobs.transaction() as tx:
+                await tx.execute(INSERT_NOTE, "undone")
+                await tx.execute(INSERT_NOTE, None)
+        ctx.db.add(INSERT_NOTE, "after")
+
+    await complete(jobs, body)
+    assert await notes() == ["before", "after"]
+
+
+async def test_a_savepoints_rollback_does_not_lose_what_was_buffered_before_it(jobs, notes):
+    async def body(ctx):
+        await ctx.db.begin()
+        ctx.db.add(INSERT_NOTE, "buffered")
+        with pytest.raises(Undo):
+            async with jobs.transaction():
+                await ctx.db.execute(INSERT_NOTE, "undone")
+                raise Undo
+
+    await complete(jobs, body)
+    assert await notes() == ["buffered"]
+
+
+@pytest.mark.parametrize("statement", ["COMMIT", "INSERT INTO notes (text) VALUES ('b'); COMMIT"])
+@pytest.mark.parametrize("call", ["add", "execute", "fetch"])
+async def test_no_statement_given_to_the_unit_of_work_commits_early(jobs, notes, call, statement):
+    async def body(ctx):
+        await ctx.db.execute(INSERT_NOTE, "a")
+        if call == "add":
+            ctx.db.add(statement)
+            await ctx.db.save()
+        else:
+            await getattr(ctx.db, call)(statement)
+        raise Undo
+
+    assert (await attempt(jobs, body)).state == "dead"
+    assert await notes() == []
+
+
+async def test_a_statement_that_ends_the_read_only_transaction_writes_nothing(jobs, notes):
+    async def body(ctx):
+        await ctx.db.fetch("COMMIT; INSERT INTO notes (text) VALUES ('a')")
+
+    assert (await attempt(jobs, body)).state == "dead"
+    assert await notes() == []

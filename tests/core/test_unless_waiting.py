@@ -227,7 +227,8 @@ async def test_a_job_sent_back_beside_its_twin_runs_too(database, connect, notes
     assert await notes() == [str(first), str(twins[0])]
 
 
-async def test_a_twin_does_not_start_before_the_transaction_that_met_it_ends(connect, notes):
+@pytest.mark.parametrize("lane", [None, "x"])
+async def test_a_twin_does_not_start_before_the_transaction_that_met_it_ends(connect, notes, lane):
     jobs, other = await connect(), await connect()
     seen = []
 
@@ -235,10 +236,10 @@ async def test_a_twin_does_not_start_before_the_transaction_that_met_it_ends(con
     async def count(job: Note, ctx: Context):
         seen.append(await ctx.db.fetchval(COUNT_NOTES))
 
-    await once(jobs, A)
+    await once(jobs, A, lane=lane)
     async with jobs.transaction() as tx:
         await tx.execute(INSERT_NOTE, "change")
-        assert await once(jobs, A) is None
+        assert await once(jobs, A, lane=lane) is None
         draining = asyncio.create_task(run_until(other, lambda: seen))
         await never(lambda: seen)
     await draining

@@ -29,9 +29,9 @@ from tests.core.kit import (
     write_note,
 )
 from tests.support.logs import logged
-from tests.support.marks import only_sqlite
-from tests.support.queues import reaches
-from tests.support.waiting import eventually, never, soon
+from tests.support.marks import only_postgres, only_sqlite
+from tests.support.queues import fast_jobs, reaches
+from tests.support.waiting import PATIENCE, eventually, never, soon
 
 # With this poll interval, only a wake-up can start a job before the test gives up.
 NO_POLL = 3600
@@ -237,16 +237,16 @@ async def test_a_delayed_job_starts_at_its_time_without_a_poll(connect, notes, l
     assert record.started_at >= record.run_at >= record.created_at + timedelta(seconds=0.29)
 
 
-@pytest.mark.parametrize("stopping", [False, True], ids=["running", "stopping"])
-async def test_a_job_that_outlasts_many_leases_with_all_slots_busy_starts_once(connect, notes, stopping):
+async def test_a_job_that_outlasts_five_leases_with_all_slots_busy_starts_once_even_while_stopping(connect, notes):
     jobs, rival = await connect(lease=1), await connect(lease=1)
     gate, rival_gate = Gate(jobs), Gate(rival)
     ids = await jobs.enqueue_many([Held(name="plain"), Held(name="laned").using(lane="x")])
     async with jobs.worker(concurrency=1, lane_concurrency=1, shutdown_grace=20) as worker:
         await gate.reached_by("plain", "laned")
-        stop = asyncio.create_task(worker.stop() if stopping else asyncio.sleep(0))
         async with working(rival):
-            await never(lambda: rival_gate.started or gate.cancelled, during=5)
+            await never(lambda: rival_gate.started or gate.cancelled, during=2.5)
+            stop = asyncio.create_task(worker.stop())
+            await never(lambda: rival_gate.started or gate.cancelled, during=2.5)
             gate.open("plain", "laned")
             assert [record.attempts for record in await finished(jobs, *ids)] == [1, 1]
         await stop
@@ -406,3 +406,78 @@ async def test_failed_jobs_free_what_they_held(jobs, monkeypatch):
         gc.collect()
         assert len(alive) == 0
         await eventually(lambda: len(asyncio.all_tasks()) <= base)
+
+
+@pytest.mark.parametrize("lane", [None, "x"])
+@pytest.mark.parametrize("direction", ["", "-"], ids=["future", "past"])
+async def test_an_infinite_due_time_set_by_hand_costs_that_row_at_most(database, jobs, notes, direction, lane):
+    jobs.handler(write_note)
+    infinity = f"'{direction}infinity'" if database.dialect == "postgres" else f"{direction}9e999"
+    edited = await jobs.enqueue(Note(text="edited"), lane=lane)
+    await database.execute(f"UPDATE {database.table('jobs')} SET run_at = {infinity}")
+    async with working(jobs):
+        for _ in range(2):
+            await reaches(jobs, await jobs.enqueue(Note(text="a"), lane=lane and "y"), state="completed", attempts=1)
+    assert edited in [record.id for record in await jobs.find()]
+
+
+@only_sqlite
+async def test_bytes_that_are_no_text_in_a_row_cost_that_row_at_most(database, jobs, notes):
+    jobs.handler(write_note)
+    edited, neighbour = await jobs.enqueue_many([Note(text="edited"), Note(text="neighbour")])
+    await database.execute("UPDATE asyncjobs_jobs SET payload = CAST(x'ff' AS text) WHERE id = $1", edited)
+    async with working(jobs):
+        await reaches(jobs, neighbour, state="completed", attempts=1)
+
+
+async def test_a_finished_job_copied_back_by_hand_costs_that_row_at_most(database, jobs, notes):
+    jobs.handler(write_note)
+    await run(jobs, Note(text="copied"))
+    columns = "id, kind, payload"
+    await database.execute(
+        f"INSERT INTO {database.table('jobs')} ({columns}) SELECT {columns} FROM {database.table('history')}"
+    )
+    assert (await run(jobs, Note(text="neighbour"))).attempts == 1
+
+
+@only_postgres
+@pytest.mark.parametrize("level", ["repeatable read", "serializable"])
+async def test_a_stricter_default_isolation_level_fails_no_job(database, notes, level):
+    name = await database.fetchval("SELECT current_database()")
+    await database.execute(f"ALTER DATABASE {name} SET default_transaction_isolation = '{level}'")
+    first, second = fast_jobs(lease=1.5), fast_jobs(lease=1.5)
+
+    async def work(job: Note, ctx: Context):
+        ctx.db.add(INSERT_NOTE, job.text)
+        if job.text == "long":
+            await ctx.db.begin()
+            await asyncio.sleep(0.7)  # past a renewal, which updates the job's row behind the transaction's back
+
+    for jobs in (first, second):
+        jobs.handler(work)
+    async with first.connect(database.url), second.connect(database.url), working(first), working(second):
+        batch = [Note(text="long"), *(Note(text="a").using(lane=n % 10 or None) for n in range(100))]
+        for job_id in await first.enqueue_many(batch):
+            assert (await first.wait(job_id, timeout=PATIENCE)).attempts == 1
+    assert len(await notes()) == 101
+
+
+async def test_a_handler_registered_while_it_runs_is_used(jobs, notes):
+    job_id = await jobs.enqueue(Note(text="a"))
+    async with working(jobs):
+        jobs.handler(write_note)
+        await finished(jobs, job_id)
+    assert await notes() == ["a"]
+
+
+async def test_a_lanes_next_job_goes_to_an_idle_worker_without_a_poll(connect, notes):
+    busy, idle = await connect(poll_interval=NO_POLL), await connect(poll_interval=NO_POLL)
+    gate, idle_gate = Gate(busy), Gate(idle)
+    await busy.enqueue_many([Held(name="head"), Held(name="behind")], lane="x")
+    async with working(busy, lane_concurrency=1):
+        await gate.reached_by("head")
+        await busy.enqueue(Held(name="other"), lane="y", queue="mine")
+        async with working(idle, queues=["default"]):
+            await never(lambda: idle_gate.started, during=0.1)
+            gate.open("head")
+            await eventually(lambda: "behind" in gate.started + idle_gate.started)
