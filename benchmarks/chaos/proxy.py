@@ -20,7 +20,7 @@ class Proxy:
         self._target = urlsplit(url)
         self._ends: set[_End] = set()
         self._dialling: set[asyncio.Task[None]] = set()
-        self._traps: dict[asyncio.Future[None], tuple[Direction, bytes]] = {}
+        self._traps: dict[asyncio.Future[None], tuple[Direction, bytes, Callable[[_End], None]]] = {}
         self._stalled = False
 
     async def __aenter__(self) -> Self:
@@ -41,10 +41,11 @@ class Proxy:
 
     def cut_at(self, direction: Direction, text: bytes) -> asyncio.Future[None]:
         """Lose the next request or reply that holds `text`, with its connection. The future tells when."""
-        sprung = asyncio.get_running_loop().create_future()
-        self._traps[sprung] = (direction, text)
-        sprung.add_done_callback(self._traps.pop)
-        return sprung
+        return self._set_trap(direction, text, _End.cut)
+
+    def stall_at(self, direction: Direction, text: bytes) -> asyncio.Future[None]:
+        """Stall just before the next request or reply that holds `text`. The future tells when."""
+        return self._set_trap(direction, text, lambda end: self.stall())
 
     def stall(self, *, new_connections: bool = True) -> None:
         """Stop forwarding, without closing anything. What is sent meanwhile arrives after `resume`."""
@@ -58,9 +59,15 @@ class Proxy:
             end.held = False
             end.forward()
 
+    def _set_trap(self, direction: Direction, text: bytes, act: Callable[["_End"], None]) -> asyncio.Future[None]:
+        sprung = asyncio.get_running_loop().create_future()
+        self._traps[sprung] = (direction, text, act)
+        sprung.add_done_callback(self._traps.pop)
+        return sprung
+
     def _accept(self) -> "_End":
-        client = _End(partial(self._springs_trap, "request"), self._ends)
-        server = _End(partial(self._springs_trap, "reply"), self._ends)
+        client = _End(partial(self._inspect, "request"), self._ends)
+        server = _End(partial(self._inspect, "reply"), self._ends)
         client.peer, server.peer = server, client
         client.held = server.held = self._stalled
         task = asyncio.create_task(self._dial(server))
@@ -75,12 +82,11 @@ class Proxy:
         except OSError:
             server.cut()
 
-    def _springs_trap(self, direction: Direction, data: bytes) -> bool:
-        for sprung, (wanted, text) in self._traps.items():
+    def _inspect(self, direction: Direction, end: "_End", data: bytes) -> None:
+        for sprung, (wanted, text, act) in self._traps.items():
             if wanted == direction and text in data and not sprung.done():
                 sprung.set_result(None)
-                return True
-        return False
+                act(end)
 
 
 class _End(asyncio.Protocol):
@@ -88,9 +94,9 @@ class _End(asyncio.Protocol):
 
     peer: "_End"
 
-    def __init__(self, is_lost: Callable[[bytes], bool], ends: set["_End"]) -> None:
+    def __init__(self, inspect: Callable[["_End", bytes], None], ends: set["_End"]) -> None:
         self.held = False
-        self._is_lost = is_lost
+        self._inspect = inspect
         self._ends = ends
         self._transport: asyncio.Transport | None = None
         self._received = b""
@@ -104,11 +110,9 @@ class _End(asyncio.Protocol):
         self.peer.forward()
 
     def data_received(self, data: bytes) -> None:
-        if self._is_lost(data):
-            self.cut()
-        else:
-            self._received += data
-            self.forward()
+        self._received += data
+        self._inspect(self, data)
+        self.forward()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._closed = True
