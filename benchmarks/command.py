@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from asyncjobs import ConfigurationError
+from asyncjobs._durations import to_seconds
 from benchmarks import report
 from benchmarks.database import open_database
 from benchmarks.postgres import PostgresUnavailable
@@ -26,6 +27,16 @@ Measure = Callable[..., Coroutine[Any, Any, list[Table]]]
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 POSITIVE = click.IntRange(min=1)
 PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+class Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: str | float, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return to_seconds(value, "it", positive=True)
+        except ConfigurationError as error:
+            self.fail(str(error), param, ctx)
 
 
 def several(flag: str, kind: click.ParamType[Any], default: Sequence[object], help: str) -> Decorator:
@@ -68,9 +79,7 @@ def benchmark(
             help="A throwaway database, or your own. On your PostgreSQL it makes and drops schemas of its own; for "
             "your SQLite file it uses a temporary one in the same folder. Repeatable.",
         )
-        @click.option(
-            "--seconds", type=click.FloatRange(0, 3600, min_open=True), default=seconds, help="Of each trial."
-        )
+        @click.option("--seconds", type=Duration(), default=seconds, help="How long each trial measures.")
         @click.option(
             "--loop",
             type=click.Choice(["uvloop", "asyncio"], case_sensitive=False),

@@ -4,7 +4,7 @@ import secrets
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import aiosqlite
 import asyncpg
 import click
 
-from asyncjobs._store.location import PostgresLocation, parse_location
+from asyncjobs._store.location import PostgresLocation, SqliteLocation, parse_location
 from benchmarks.postgres import ThrowawayPostgres
 
 
@@ -117,7 +117,10 @@ class Postgres:
         finally:
             # A new connection, since Ctrl-C may have caught the other one in mid-statement.
             async with _postgres_connection(self.url) as connection:
-                await connection.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+                while True:
+                    with suppress(asyncpg.DeadlockDetectedError):  # With a killed worker's last statement.
+                        await connection.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+                        break
 
     async def version(self) -> str:
         async with _postgres_connection(self.url) as connection:
@@ -152,7 +155,7 @@ def open_database(choice: str) -> Iterator[Database]:
         case "sqlite":
             yield Sqlite()
         case "postgres" | "postgresql":
-            with ThrowawayPostgres() as server:
+            with ThrowawayPostgres({"max_connections": 300}) as server:
                 yield Postgres(server.url)
         case _:
             yield _from_url(choice)
@@ -162,6 +165,8 @@ def _from_url(url: str) -> Database:
     location = parse_location(url)
     if isinstance(location, PostgresLocation):
         return Postgres(location.dsn)
+    if not isinstance(location, SqliteLocation):
+        raise click.BadParameter("it must be a PostgreSQL database or a SQLite file", param_hint="--database")
     # The same disk, without taking the app's write lock or growing its file.
     if not (folder := Path(location.path).parent).is_dir():
         raise click.BadParameter(f"there is no folder {folder}", param_hint="--database")

@@ -5,23 +5,11 @@ from collections.abc import Sequence
 
 import click
 
-from asyncjobs import ConfigurationError
-from asyncjobs._durations import to_seconds
-from benchmarks.command import POSITIVE, benchmark, several
+from benchmarks.command import POSITIVE, Duration, benchmark, several
 from benchmarks.idle import idle_cost
 from benchmarks.report import Row, Table
 from benchmarks.stats import percentile
 from benchmarks.trial import Bench
-
-
-class Duration(click.ParamType[float]):
-    name = "duration"
-
-    def convert(self, value: str | float, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
-            return to_seconds(value, "it", positive=True)
-        except ConfigurationError as error:
-            self.fail(str(error), param, ctx)
 
 
 @benchmark("poll-interval", seconds=3)

@@ -42,7 +42,7 @@ async def spawn(contender: Contender) -> AsyncIterator[Process]:
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         limit=LONGEST_REPLY,
-        start_new_session=True,  # Ctrl-C is for the harness, which cleans up in order.
+        process_group=0,  # Ctrl-C is for the harness, which cleans up in order.
     )
     try:
         yield Process(contender.name, process)

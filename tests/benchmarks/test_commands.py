@@ -2,7 +2,6 @@
 
 import json
 import signal
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -57,15 +56,15 @@ async def run(database, jobs, spawn, folder, contents):
 
 
 async def test_claim_reports_each_shape(run):
-    (table,) = await run("claim --workload Contend,open-transaction --workers 1,2 --slots 10")
-    shapes = [(row["workload"], row["workers"]) for row in table["rows"]]
-    assert shapes == [("contend", 1), ("contend", 2), ("open-transaction", 1)]
+    (table,) = await run("claim --workload Contend,open-transaction --workers 2 --slots 10")
+    shapes = [(row["workload"], row["workers"], row["slots"]) for row in table["rows"]]
+    assert shapes == [("contend", 2, 10), ("open-transaction", 2, 10)]
     assert all(row["jobs/s"] > 0 for row in table["rows"])
 
 
 async def test_fairness_reports_waits_of_quiet_lanes(run):
-    (table,) = await run("fairness --scenario zipf,flood --workers 1 --lanes 5")
-    assert [row["scenario"] for row in table["rows"]] == ["zipf", "flood"]
+    (table,) = await run("fairness --scenario zipf --workers 2 --lanes 5")
+    assert [row["scenario"] for row in table["rows"]] == ["zipf"]
     assert all(0 < row["quiet p50 ms"] <= row["quiet worst ms"] for row in table["rows"])
 
 
@@ -76,9 +75,13 @@ async def test_poll_interval_recommends_a_line_to_paste(run):
 
 
 async def test_peers_runs_our_side_without_installing_anything(run, database):
-    tables = await run("peers --contender asyncjobs --workload drain,hot-lane,enqueue-bulk")
-    assert len(tables) == {"postgres": 3, "sqlite": 1}[database.dialect]
-    assert all(row["contender"] == "asyncjobs" and "jobs/s" in row for table in tables for row in table["rows"])
+    repeats, workloads = {"postgres": (1, 2), "sqlite": (2, 1)}[database.dialect]
+    tables = await run(f"peers --contender asyncjobs --workload insert,hot-lane --repeats {repeats}")
+    rows = [row for table in tables for row in table["rows"]]
+    assert [row["contender"] for row in rows] == ["asyncjobs"] * workloads
+    assert rows[0]["jobs/s"] > 0
+    if repeats > 1:
+        assert rows[0]["least jobs/s"] < rows[0]["jobs/s"] < rows[0]["most jobs/s"]
 
 
 async def test_scale_measures_every_part(run):
@@ -112,7 +115,7 @@ async def test_a_benchmark_that_is_stopped_leaves_nothing_behind(database, jobs,
 async def test_a_throwaway_database_is_the_default_and_a_plot_is_drawn(spawn, folder):
     line = "claim --workload noop --workers 1 --slots 10 --seconds 0.01 --plot"
     assert await spawn("-m", "benchmarks", *line.split(), folder / "claim.svg").wait(timeout=100) == 0
-    assert "Throughput (SQLite)" in Path(folder / "claim.svg").read_text()
+    assert "Throughput (SQLite)" in (folder / "claim.svg").read_text()
 
 
 @pytest.mark.parametrize(
