@@ -57,6 +57,8 @@ class OrmTransaction(Session):
         self._held.push_async_callback(self._give_back)
         self.raw = await orm.driver_connection(connection)
         self._direct = await self._store.borrower.session(self.raw, "the engine")
+        if connection.dialect.name == "sqlite":
+            orm.unlock_before_closing(self.engine)
         self._never_idle = self.in_transaction  # sqlite3's `autocommit=False` begins again at once
 
     async def _begin(self) -> None:
@@ -139,9 +141,6 @@ class OrmTransaction(Session):
                     # SQLAlchemy does not roll back after a commit that failed.
                     self._discard = self._left_open()
             if self._discard:
-                if connection.dialect.name == "sqlite":
-                    with suppress(Exception):
-                        await self.raw.interrupt()
                 await connection.invalidate()
         finally:
             await connection.close()

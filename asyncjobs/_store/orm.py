@@ -1,5 +1,7 @@
 """Reaches the driver's connection behind a SQLAlchemy session or connection, inside its transaction."""
 
+import asyncio
+from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
@@ -10,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession, a
 from asyncjobs._errors import ConfigurationError
 from asyncjobs._store.driver import Session
 
+_INTERRUPT_AFTER = 0.05
 _kept_open: WeakSet[object] = WeakSet()
 
 
@@ -44,6 +47,26 @@ async def join(connection: AsyncConnection, session: Session) -> None:
             await connection.run_sync(_keep_open)
     elif not session.in_transaction:
         await connection.exec_driver_sql(session.catalog.script("connection.backend"))
+
+
+def unlock_before_closing(engine: AsyncEngine) -> None:
+    """SQLAlchemy closes a connection whose statement was cancelled. On SQLite that neither stops the statement nor,
+    while its cursor lives, frees the write lock."""
+    if not event.contains(engine.pool, "invalidate", _on_invalidate):
+        event.listen(engine.pool, "invalidate", _on_invalidate)
+
+
+def _on_invalidate(dbapi_connection: Any, record: object, error: object) -> None:
+    with suppress(Exception):
+        dbapi_connection.run_async(_roll_back_now)
+
+
+async def _roll_back_now(raw: Any) -> None:
+    rollback = asyncio.ensure_future(raw.rollback())
+    # Interrupting at once could hit the rollback itself, if a cursor is open.
+    while not (await asyncio.wait([rollback], timeout=_INTERRUPT_AFTER))[0]:
+        await raw.interrupt()
+    rollback.result()
 
 
 def _keep_open(connection: Connection) -> None:
