@@ -1,0 +1,3 @@
+from tests.core.conftest import gate, notes
+
+__all__ = ["gate", "notes"]
