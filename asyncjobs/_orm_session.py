@@ -58,12 +58,13 @@ class JobSession(AsyncSession):
 
     def hand_to_worker(self) -> None:
         """Let the current task use the session although the job has ended."""
-        if self.in_use():
+        if self.users():
             raise UsageError("the handler returned while a task that it started was still using its session")
         self._worker = asyncio.current_task()
 
-    def in_use(self) -> bool:
-        return any(task and task is not self._worker and not task.done() for task in self._executing)
+    def users(self) -> list[asyncio.Task[Any]]:
+        """The handler's tasks that may be in the middle of a statement."""
+        return [task for task in self._executing if task and task is not self._worker and not task.done()]
 
     async def end(self) -> None:
         """Detach its objects, once the connection has gone back."""

@@ -36,6 +36,7 @@ class OrmTransaction(Session):
         self._options = options
         self._held = AsyncExitStack()
         self._discard = True
+        self._users: list[asyncio.Task[Any]] = []
         self._savepoints: list[AsyncSessionTransaction] = []
 
     async def open(self) -> Self:
@@ -124,7 +125,8 @@ class OrmTransaction(Session):
 
     async def close(self, *, discard: bool = False) -> None:
         # A task that is still using the connection must not go on inside its next user's transaction.
-        self._discard = discard or self.orm.in_use()
+        self._users = self.orm.users() if hasattr(self, "orm") else []
+        self._discard = discard or bool(self._users)
         await asyncio.shield(self._held.aclose())
 
     def _left_open(self) -> bool:
@@ -140,6 +142,11 @@ class OrmTransaction(Session):
                         await connection.rollback()
                     # SQLAlchemy does not roll back after a commit that failed.
                     self._discard = self._left_open()
+            if self._users and connection.dialect.name == "sqlite":
+                with suppress(Exception):
+                    await orm.roll_back_now(self.raw)
+                # A cancelled task invalidates the connection itself, and aiosqlite hangs if two close it at once.
+                await asyncio.wait(self._users, timeout=_CLEANUP_TIMEOUT)
             if self._discard:
                 await connection.invalidate()
         finally:

@@ -48,6 +48,8 @@ def acting_as(principal: Principal | None) -> Iterator[None]:
 
 async def as_of_now(recorded: Principal, load_rights: LoadRights) -> Principal:
     """The principal with only those recorded rights that the account still has."""
+    if recorded.user_id is None and not recorded.rights:
+        return recorded  # there is no account to ask about, and nothing to take away
     rights = await load_rights(recorded)
     if rights is None:
         return Principal(tenant=recorded.tenant)

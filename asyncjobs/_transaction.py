@@ -28,7 +28,7 @@ class Transaction(Queries):
     async def execute(self, sql: str, *args: Any) -> int:
         """Run a statement, and return the rows changed."""
         async with self._turn() as session:
-            return await session.apply([Batch(sql, [args])])
+            return await session.apply([Batch(sql, [args], script=True)])
 
     async def _fetch(self, sql: str, args: Sequence[Any], first: bool) -> list[Row]:
         async with self._turn() as session:

@@ -13,7 +13,7 @@ from asyncjobs._run import Run
 from asyncjobs._store import transitions
 from asyncjobs._store.driver import Purpose, Row, Session, WriteRefused
 from asyncjobs._store.scope import Scope, enclosing, joined
-from asyncjobs._store.writes import batched, buffered
+from asyncjobs._store.writes import batched, buffered, check_statement
 
 
 class UnitOfWork(Queries):
@@ -65,6 +65,7 @@ class UnitOfWork(Queries):
     async def _fetch(self, sql: str, args: Sequence[Any], first: bool) -> list[Row]:
         run = live(self._run)
         store = run.workplace.store
+        check_statement(sql)
         if run.scope is not None:
             async with _turn(run) as scope:
                 return await scope.session.fetch(sql, args, first)

@@ -42,7 +42,7 @@ class Scope:
         self.signals = 0  # to ring after the commit
         self.broken = False
         self._guests = 0
-        self._settings = settings
+        self.settings = settings or {}
         self._mark: int | None = None
         if parent is not None:
             self.session = parent.session
@@ -57,8 +57,8 @@ class Scope:
                 self.session = await begin()
                 if self.ending is not None:
                     raise UsageError("the job ended while its transaction was being opened")
-                if self._settings:
-                    await self.session.configure(self._settings)
+                if self.settings:
+                    await self.session.configure(self.settings)
             except BaseException:
                 await self.close()
                 raise
@@ -85,8 +85,8 @@ class Scope:
         if not session.in_transaction:  # the app has committed
             root._mark = None
             await session.begin()
-            if root._settings:
-                await session.configure(root._settings)
+            if root.settings:
+                await session.configure(root.settings)
             await self.expose()
         return session
 

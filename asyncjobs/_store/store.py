@@ -117,7 +117,7 @@ class Store:
             scope = Scope(self, settings, parent)
             held = False
             try:
-                async with self._savepoint(scope) if parent else self._outermost(scope, purpose):
+                async with self._savepoint(scope, parent) if parent else self._outermost(scope, purpose):
                     entered = ambient_scope.set(scope)
                     try:
                         yield scope
@@ -145,10 +145,16 @@ class Store:
             await scope.close()
 
     @asynccontextmanager
-    async def _savepoint(self, scope: Scope) -> AsyncIterator[None]:
+    async def _savepoint(self, scope: Scope, parent: Scope) -> AsyncIterator[None]:
         def spoil() -> None:
             scope.root.broken = True
 
         await scope.expose()  # before the savepoint, whose rollback would undo the mark
         async with savepoint(scope.session, spoil):
+            # It may be for another principal. A rollback puts the parent's settings back, but a release does not.
+            blank = dict.fromkeys([*parent.settings, *scope.settings], "") if scope.settings != parent.settings else {}
+            if blank:
+                await scope.session.configure({**blank, **scope.settings})
             yield
+            if blank:
+                await scope.session.configure({**blank, **parent.settings})

@@ -29,6 +29,8 @@ class Batch:
     sql: str
     arguments: list[Sequence[Any]]
     expect: int | None = None
+    #: Whether it may be several statements, where the database takes that.
+    script: bool = False
 
     def check(self, changed: int) -> int:
         if self.expect is not None and changed != self.expect:
@@ -40,7 +42,7 @@ def buffered(sql: str, args: Sequence[Any], expect: int | None) -> Write:
     """A write to run later, with its arguments as they are now."""
     if not _IMMUTABLE.issuperset(map(type, args)):
         args = [bytes(arg) if isinstance(arg, memoryview) else deepcopy(arg) for arg in args]
-    return sql, args, expect, _is_plain(sql)
+    return sql, args, expect, check_statement(sql)
 
 
 def batched(writes: Iterable[Write]) -> list[Batch]:
@@ -57,7 +59,8 @@ def batched(writes: Iterable[Write]) -> list[Batch]:
 
 
 @lru_cache(maxsize=1024)
-def _is_plain(sql: str) -> bool:
+def check_statement(sql: str) -> bool:
+    """Refuse a statement that would end the job's transaction. Returns whether it may share a commit."""
     match = _FIRST_WORD.match(sql)
     word = match[1].upper() if match else ""
     if word in _ENDS_TRANSACTION and not re.search(r"\bTO\b", sql, re.IGNORECASE):

@@ -66,6 +66,7 @@ class Committer:
 
     async def close(self) -> None:
         while self._aside:
+            await asyncio.sleep(0)  # one that is cancelled before its first step would leave its transaction open
             await end(*self._aside)
 
     async def _commit_together(self, runs: list[Run]) -> None:
@@ -91,7 +92,7 @@ class Committer:
         return await self._commit_together(runs[len(runs) // 2 :])
 
     async def _write_together(self, runs: list[Run], take_turns: bool) -> set[int]:
-        if not any(run.writes or run.follow_ups for run in runs):
+        if _one_statement(runs):
             return await transitions.end(self._driver.write, runs, impatient=True)
         session = await self._driver.begin(Purpose.SHARED, take_turns=take_turns)
         try:
@@ -205,6 +206,12 @@ class Committer:
         if task.cancelled():
             run.in_doubt = True  # a cancelled COMMIT usually commits
             self.submit(run, HANDED_BACK if run.outcome.state is State.COMPLETED else run.outcome)
+
+
+def _one_statement(runs: list[Run]) -> bool:
+    """Whether the runs have no work of their own, and all go the same way: to history, or back to wait."""
+    waiting = runs[0].outcome.state is State.WAITING
+    return not [r for r in runs if r.writes or r.follow_ups or (r.outcome.state is State.WAITING) != waiting]
 
 
 def _groups(runs: list[Run]) -> list[list[Run]]:

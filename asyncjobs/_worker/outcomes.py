@@ -30,6 +30,8 @@ def returned(run: Run, result: object) -> Outcome:
 
 
 def raised(run: Run, error: BaseException) -> Outcome:
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:  # from a handler's TaskGroup
+        error = error.exceptions[0]
     if isinstance(error, CancelJob):
         return Outcome(State.CANCELLED, message_of(error) or "cancelled by its handler")
     if isinstance(error, Snooze):

@@ -13,7 +13,7 @@ from asyncjobs._worker.crew import Crew
 _REPORT_EVERY = 10.0
 _NAMED = 20
 # Past the grace period, the limits for a claim under way, for handlers to clean up, and for the hand-back.
-_LAST_CLAIM, _CLEAN_UP, _HAND_BACK = 0.25, 1.0, 1.0
+_LAST_CLAIM, _CLEAN_UP, _HAND_BACK = 0.25, 1.0, 1.5
 
 
 async def shut_down(
@@ -38,8 +38,6 @@ async def shut_down(
             if run.scope is not None:
                 await run.scope.close(discard=True)
 
-    await _within(_HAND_BACK / 4, crew.roster.empty.wait())
-    crew.committer.give_up_waiting()
     await _within(_HAND_BACK, _handed_back(crew))
     if crew.roster.runs:
         log.error("%d jobs could not be handed back; they return when their leases end", len(crew.roster.runs))
@@ -77,7 +75,9 @@ async def _handlers_ended(crew: Crew) -> None:
 async def _handed_back(crew: Crew) -> None:
     with suppress(Exception):  # the leases end by themselves
         await crew.reaper.recover_lost_claims()
-    await crew.roster.empty.wait()
+    while crew.roster.runs:
+        await _within(_HAND_BACK / 4, crew.roster.empty.wait())
+        crew.committer.give_up_waiting()
 
 
 async def _within(seconds: float, work: Awaitable[object]) -> None:

@@ -150,7 +150,7 @@ BEGIN
     END IF;
 
     IF cardinality(picked) < _limit AND streams IS NOT NULL THEN
-        SELECT min((SELECT min(due_at) FROM {schema}.jobs j WHERE j.stream = s AND due_at > now))
+        SELECT min((SELECT due_at FROM {schema}.jobs j WHERE j.stream = s AND due_at > now ORDER BY due_at LIMIT 1))
         INTO next_due FROM unnest(streams) AS s;
     END IF;
     IF stamped IS NOT NULL THEN

@@ -8,8 +8,9 @@ BEGIN
         SELECT queue, kind, true AS runs FROM running
         UNION ALL
         SELECT queue, kind, false FROM {schema}.streams s
-        WHERE (SELECT max(due_at) FROM {schema}.jobs j
-               WHERE j.stream = s.stream AND due_at <= statement_timestamp()) IS NOT NULL
+        WHERE (SELECT 1 FROM {schema}.jobs j
+               WHERE j.stream = s.stream AND due_at <= statement_timestamp()
+               ORDER BY due_at DESC LIMIT 1) IS NOT NULL
         UNION ALL
         SELECT head.queue, head.kind, false
         FROM (SELECT lane FROM running UNION ALL SELECT lane FROM {schema}.hints WHERE id > 0) AS l, LATERAL (

@@ -12,10 +12,12 @@ BEGIN
     )
     SELECT date_part('epoch', moment),
            (SELECT coalesce(json_agg(json_build_array(track, queue, kind)), '[]')::text FROM {schema}.streams),
-           (SELECT max(id) FROM {schema}.hints) IS NOT NULL,
+           (SELECT id FROM {schema}.hints ORDER BY id DESC LIMIT 1) IS NOT NULL,
            EXISTS (SELECT FROM running WHERE leased_until < moment AND (kind = ANY (_kinds) OR cancelling)),
-           (SELECT max(expires_at) FROM {schema}.jobs WHERE expires_at <= moment AND token IS NULL) IS NOT NULL,
-           (SELECT max(finished_at) FROM {schema}.history
-            WHERE state <> 'dead' AND finished_at < moment - make_interval(secs => _retention)) IS NOT NULL,
+           (SELECT 1 FROM {schema}.jobs WHERE expires_at <= moment AND token IS NULL
+            ORDER BY expires_at DESC LIMIT 1) IS NOT NULL,
+           (SELECT 1 FROM {schema}.history
+            WHERE state <> 'dead' AND finished_at < moment - make_interval(secs => _retention)
+            ORDER BY finished_at DESC LIMIT 1) IS NOT NULL,
            (SELECT coalesce(json_agg(id), '[]')::text FROM running WHERE cancelling);
 END $$;

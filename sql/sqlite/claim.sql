@@ -49,7 +49,7 @@ ORDER BY priority DESC, max(run_at, coalesce(turn_at, run_at)), id;
 WITH streams AS MATERIALIZED (SELECT * FROM {schema}_streams WHERE track = :track)
 SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, json_array(
     CASE WHEN :laned AND EXISTS (SELECT 1 FROM {schema}_hints) THEN 0 ELSE (
-        SELECT max(0, min(due_at) - :now) FROM streams
+        SELECT max(0, min(min(due_at) - :now, 86400)) FROM streams
         WHERE coalesce(expires_at > :now, true)
           AND kind IN (SELECT value FROM json_each(:kinds)) AND queue NOT IN {schema}_paused
           AND queue IN (SELECT value FROM json_each(:queues))  -- if :queues

@@ -121,6 +121,7 @@ class PostgresDriver(Driver):
             session.on_close = self._handlers.release
         else:
             session = await self._pool.acquire()
+        session.exposed = purpose not in (Purpose.OWN, Purpose.SHARED)  # any of the app's statements may SET
         try:
             if purpose is Purpose.SHARED:
                 session.on_close = asyncio.get_running_loop().call_later(6 * self._patience, session.terminate).cancel
@@ -129,7 +130,8 @@ class PostgresDriver(Driver):
             elif purpose is Purpose.ALONE:
                 await session.script("transaction.begin_alone", lease_ms=self._lease_ms)
             else:
-                await session.begin_nestable()
+                # At a stricter level, the fence could not touch a row whose lease has been renewed meanwhile.
+                await session.begin_nestable(None if purpose is Purpose.APP else "read_committed")
         except BaseException:
             await session.close()
             raise

@@ -83,9 +83,9 @@ class PooledSession(AsyncpgSession):
         self._transaction: Any = None
         pool.lent.add(self)
 
-    async def begin_nestable(self) -> None:
+    async def begin_nestable(self, isolation: str | None) -> None:
         """Begin through asyncpg, so that the app's own `connection.transaction()` is a savepoint, not a commit."""
-        self._transaction = self.raw.transaction()
+        self._transaction = self.raw.transaction(isolation=isolation)
         await self._transaction.start()
 
     async def commit(self) -> None:

@@ -60,6 +60,11 @@ class AsyncpgSession(Session):
         for batch in batches:
             if len(batch.arguments) > 1:
                 await self.raw.executemany(batch.sql, batch.arguments)
+            elif ";" in batch.sql and not batch.arguments[0] and not batch.script:
+                # Without arguments asyncpg would run it as a script, which could hold a COMMIT.
+                statement = await self.raw.prepare(batch.sql, name="")
+                await statement.fetch()
+                changed = batch.check(rows_changed(statement.get_statusmsg()))
             else:
                 changed = batch.check(rows_changed(await self.raw.execute(batch.sql, *batch.arguments[0])))
         return changed

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any, Protocol, TypeVar
 
 from asyncjobs._store.catalog import Catalog, Params
@@ -11,6 +12,9 @@ from asyncjobs._store.sqlite.binding import adapted, bind, numbered, split
 from asyncjobs._store.writes import Batch
 
 T = TypeVar("T")
+
+# Bytes that someone has put into one row by hand must not fail the claim of all the others.
+_any_text = methodcaller("decode", "utf-8", "surrogateescape")
 
 
 class Link(Protocol):
@@ -32,8 +36,12 @@ def run_statements(connection: sqlite3.Connection, statements: Sequence[str], ar
     cursor.row_factory = None  # whatever the app has set on the connection
     args["now"] = time.time()  # only here, so that it is read after any wait for the write lock
     rows: list[Row] = []
-    for statement in statements:
-        rows += cursor.execute(statement, args).fetchall()
+    text_factory, connection.text_factory = connection.text_factory, _any_text
+    try:
+        for statement in statements:
+            rows += cursor.execute(statement, args).fetchall()
+    finally:
+        connection.text_factory = text_factory
     return rows
 
 
@@ -92,5 +100,10 @@ class SqliteSession(Session):
 
 class BorrowedSession(SqliteSession):
     async def join(self) -> None:
-        if not self.in_transaction and self.raw.isolation_level is not None:
+        if not self.in_transaction and self.raw.isolation_level is not None and not await self.link.run(_autocommits):
             await self.begin()
+
+
+def _autocommits(connection: sqlite3.Connection) -> bool:
+    """From Python 3.12, this overrules the isolation level."""
+    return getattr(connection, "autocommit", None) is True
