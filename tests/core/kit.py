@@ -116,3 +116,13 @@ async def refuse_lane(database, lane):
             f"CREATE TRIGGER refuse BEFORE INSERT ON {table} WHEN new.lane = '{lane}' "
             "BEGIN SELECT raise(ABORT, 'refused'); END"
         )
+
+
+async def texts(jobs):
+    """The text of every `Note` job, by id."""
+    return [record.payload["text"] for record in await jobs.find(kind="Note")]
+
+
+async def enqueue_when(event, jobs):
+    await event.wait()
+    return await jobs.enqueue(Note(text="late"))

@@ -156,10 +156,17 @@ async def test_the_result_is_what_the_handler_returned(jobs, result):
     assert (record.result, type(record.result)) == (result, type(result))
 
 
-async def test_a_result_that_cannot_be_stored_is_noted_and_the_job_still_completes(jobs, notes):
+def circular():
+    loop = []
+    loop.append(loop)
+    return loop
+
+
+@pytest.mark.parametrize("make", [object, circular, lambda: "x" * 2**25], ids=["object", "circular", "huge"])
+async def test_a_result_that_cannot_be_stored_is_noted_and_the_job_still_completes(jobs, notes, make):
     async def body(ctx):
         ctx.db.add("INSERT INTO notes (text) VALUES ('a')")
-        return object()
+        return make()
 
     record = await complete(jobs, body)
     assert (record.result, await notes()) == (None, ["a"])

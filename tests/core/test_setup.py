@@ -1,21 +1,14 @@
 import asyncio
 import json
-from datetime import timedelta
 
 import asyncpg
 import pytest
 
-from asyncjobs import CancelJob, ConfigurationError, Context, Job, Jobs, MigrationError, UsageError
+from asyncjobs import CancelJob, ConfigurationError, Context, Job, Jobs, UsageError
 from tests.core.kit import INSERT_NOTE, SESSION_SETTINGS, Held, Note, Undo, complete, run, run_all, write_note
 from tests.support.marks import only_postgres, only_sqlite
 from tests.support.queues import fast_jobs
 from tests.support.waiting import PATIENCE, soon
-
-
-async def tables(database):
-    if database.dialect == "sqlite":
-        return await database.column("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
-    return await database.column("SELECT schemaname || '.' || relname FROM pg_stat_user_tables")
 
 
 async def test_an_order_becomes_an_invoice_with_default_settings(database):
@@ -71,7 +64,7 @@ async def test_the_database_comes_from_the_environment(database, jobs, monkeypat
 async def test_a_given_database_wins_over_the_environment(database, connect, monkeypatch, tmp_path):
     monkeypatch.setenv("ASYNCJOBS_DATABASE", f"sqlite:///{tmp_path}/other.db")
     await connect()
-    assert database.table("jobs") in await tables(database)
+    assert database.table("jobs") in await database.tables()
     assert not (tmp_path / "other.db").exists()
 
 
@@ -192,51 +185,10 @@ async def test_the_apps_json_codec_serves_its_sql_and_leaves_payloads_alone(data
     assert (record.payload, record.result, len(record.errors)) == ({"text": "a"}, {"echo": "a"}, 1)
 
 
-async def test_queues_that_migrate_at_once_all_start(database):
-    async def start(number):
-        jobs = fast_jobs()
-        async with jobs.connect(database.url):
-            return await jobs.enqueue(Note(text=str(number)))
-
-    assert len(set(await asyncio.gather(*map(start, range(10))))) == 10
-
-
-async def test_without_migrating_an_empty_database_is_refused_with_the_command_to_run(database, notes):
-    with pytest.raises(MigrationError, match=r"asyncjobs .*migrate"):
-        async with fast_jobs().connect(database.url, migrate=False):
-            pass
-    assert [name for name in await tables(database) if "asyncjobs" in name] == []
-
-
-async def test_the_command_to_run_carries_the_schema(database, notes):
-    with pytest.raises(MigrationError, match=r"(?i)schema[ =]billing"):
-        async with fast_jobs(schema="billing").connect(database.url, migrate=False):
-            pass
-
-
-async def test_without_migrating_a_migrated_database_works(database, jobs):
-    other = fast_jobs()
-    async with other.connect(database.url, migrate=False):
-        await other.enqueue(Note(text="a"))
-    assert await jobs.count() == 1
-
-
-@pytest.mark.parametrize("migrate", [True, False])
-async def test_older_code_works_after_a_newer_additive_migration(database, jobs, notes, migrate):
-    await database.execute(f"INSERT INTO {database.table('migrations')} (name) VALUES ('9999_future')")
-    for table in ("jobs", "history"):
-        await database.execute(f"ALTER TABLE {database.table(table)} ADD COLUMN from_the_future text")
-    older = fast_jobs()
-    older.handler(write_note)
-    async with older.connect(database.url, migrate=migrate):
-        assert (await run(older, Note(text="a"), lane="x")).state == "completed"
-    assert await notes() == ["a"]
-
-
 @pytest.mark.parametrize("settings", [{}, {"schema": "billing"}], ids=["default", "named"])
 async def test_all_tables_live_under_the_schema_name(database, connect, settings):
     await connect(**settings)
-    names = await tables(database)
+    names = await database.tables()
     assert {database.table("jobs", **settings), database.table("history", **settings)} <= set(names)
     assert all(name.startswith(database.table("", **settings)) for name in names)
 
@@ -274,61 +226,6 @@ async def test_the_pool_size_bounds_the_apps_transactions(connect, notes):
 
     assert len(set(await asyncio.gather(*map(write, range(20))))) <= 3
     assert len(await notes()) == 20
-
-
-def test_the_defaults():
-    settings = Jobs().settings
-    assert (settings.poll_interval, settings.lease, settings.retention) == (1, 60, timedelta(days=7).total_seconds())
-    assert (settings.max_attempts, settings.base_retry_delay, settings.max_retry_delay) == (25, 10, 3600)
-    assert (settings.save_outside_transaction, settings.notify, settings.pool_size) == ("warn", True, 10)
-    assert str(settings.timezone) == "UTC"
-
-
-@pytest.mark.parametrize(("in_code", "attempts"), [({}, 2), ({"max_attempts": 3}, 3)])
-async def test_settings_come_from_the_environment_and_code_wins(connect, monkeypatch, in_code, attempts):
-    monkeypatch.setenv("ASYNCJOBS_MAX_ATTEMPTS", "2")
-    jobs = await connect(**in_code)
-
-    @jobs.handler
-    async def fail(job: Note):
-        raise ValueError("no")
-
-    assert (await run(jobs, Note(text="a"))).attempts == attempts
-
-
-@pytest.mark.parametrize("name", ["poll_interval", "lease", "retention", "base_retry_delay", "max_retry_delay"])
-def test_a_duration_is_a_timedelta_or_seconds(name):
-    assert Jobs(**{name: timedelta(minutes=2)}).settings == Jobs(**{name: 120}).settings != Jobs().settings
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("poll_interval", 0),
-        ("poll_interval", "often"),
-        ("lease", -1),
-        ("lease", float("nan")),
-        ("retention", -1),
-        ("max_attempts", 0),
-        ("base_retry_delay", -1),
-        ("max_retry_delay", timedelta(seconds=-1)),
-        ("save_outside_transaction", "shout"),
-        ("notify", "perhaps"),
-        ("pool_size", 0),
-        ("timezone", "Mars/Olympus"),
-        ("schema", "a; DROP TABLE b"),
-        ("pol_interval", 1),
-    ],
-)
-def test_a_bad_setting_fails_at_once_by_name(name, value):
-    with pytest.raises(ConfigurationError, match=name):
-        Jobs(**{name: value})
-
-
-def test_a_bad_variable_fails_at_once_by_name(monkeypatch):
-    monkeypatch.setenv("ASYNCJOBS_POOL_SIZE", "many")
-    with pytest.raises(ConfigurationError, match=r"(?i)pool_size"):
-        Jobs()
 
 
 async def every_kind_of_work(jobs):

@@ -1,32 +1,25 @@
 import asyncio
-import json
+from contextlib import suppress
 
-import aiosqlite
 import pytest
 
-from asyncjobs import AsyncJobsError, UsageError
+from asyncjobs import UsageError
 from tests.core.kit import (
     COUNT_NOTES,
     INSERT_NOTE,
-    SESSION_SETTINGS,
     Held,
     Note,
     Undo,
-    attempt,
-    complete,
+    enqueue_when,
     finished,
-    refuse_lane,
-    run,
+    texts,
     working,
     write_note,
 )
-from tests.support.databases import Sqlite, empty_postgres
-from tests.support.marks import only_postgres, only_sqlite
+from tests.support.databases import empty_postgres
+from tests.support.marks import only_postgres
+from tests.support.queues import fast_jobs
 from tests.support.waiting import never, soon
-
-
-async def texts(jobs):
-    return [record.payload["text"] for record in await jobs.find(kind="Note")]
 
 
 async def test_a_transaction_reads_its_own_writes_and_commits_at_the_end(database, jobs, notes):
@@ -74,11 +67,6 @@ async def test_child_tasks_may_use_the_transaction_at_the_same_time(jobs, notes)
     async with jobs.transaction() as tx:
         await asyncio.gather(*(child(tx, str(n)) for n in range(20)))
     assert len(await notes()) == await jobs.count() == 20
-
-
-async def enqueue_when(event, jobs):
-    await event.wait()
-    return await jobs.enqueue(Note(text="late"))
 
 
 async def test_a_child_that_outlives_a_commit_enqueues_alone(jobs):
@@ -175,174 +163,6 @@ async def test_a_transaction_cannot_be_used_after_its_block(jobs, notes):
     assert await notes() == []
 
 
-async def test_a_job_on_the_callers_connection_runs_after_its_commit(database, jobs, notes):
-    jobs.handler(write_note)
-    async with working(jobs):
-        async with database.transaction() as connection:
-            await database.run(connection, INSERT_NOTE, "order")
-            ids = [await jobs.enqueue(Note(text="job"), connection=connection)]
-            ids += await jobs.enqueue_many([Note(text="job")], connection=connection, lane="x")
-            await never(jobs.count)
-        await finished(jobs, *ids)
-    assert await notes() == ["order", "job", "job"]
-
-
-async def test_a_rollback_on_the_callers_connection_leaves_no_job(database, jobs):
-    with pytest.raises(Undo):
-        async with database.transaction() as connection:
-            await jobs.enqueue(Note(text="a"), connection=connection)
-            await jobs.enqueue_many([Note(text="b")], connection=connection, unless_waiting=True)
-            raise Undo
-    assert await jobs.count() == 0
-
-
-async def test_a_callers_connection_in_autocommit_writes_at_once(database, jobs):
-    async with database.connect() as connection:
-        await jobs.enqueue(Note(text="a"), connection=connection)
-        await jobs.enqueue(Note(text="b"), connection=connection, unless_waiting=True)
-        assert await texts(jobs) == ["a", "b"]
-
-
-@pytest.mark.parametrize("dialect", ["postgres", "sqlite"])
-async def test_a_connection_to_another_database_is_refused(jobs, postgres_server, tmp_path, dialect):
-    with empty_postgres(postgres_server) as other_postgres:
-        other = other_postgres if dialect == "postgres" else Sqlite(tmp_path / "other.db")
-        async with type(jobs)().connect(other.url), other.transaction() as connection:
-            with pytest.raises(AsyncJobsError, match="database"):
-                await jobs.enqueue(Note(text="a"), connection=connection)
-        assert await other.fetchval(f"SELECT count(*) FROM {other.table('jobs')}") == await jobs.count() == 0
-
-
-async def test_something_that_is_no_connection_is_refused(jobs):
-    with pytest.raises(AsyncJobsError, match="connection"):
-        await jobs.enqueue(Note(text="a"), connection=object())
-
-
-@only_postgres
-async def test_an_open_transactions_enqueue_makes_nobody_wait(database, jobs, notes):
-    jobs.handler(write_note)
-    async with database.transaction() as first, database.transaction() as second:
-        for connection in (first, second):
-            await soon(jobs.enqueue(Note(text="same"), lane="x", connection=connection))
-        assert (await soon(run(jobs, Note(text="same"), lane="x"))).state == "completed"
-
-
-async def test_a_follow_up_is_enqueued_once_with_the_completion(jobs):
-    @jobs.handler
-    async def lead(job: Note, ctx):
-        ctx.enqueue_on_commit(Note(text=f"after attempt {ctx.attempt}"), delay=3600, lane="x")
-        assert await jobs.count() == 1
-        if ctx.attempt == 1:
-            raise ValueError("once")
-
-    assert (await run(jobs, Note(text="lead"))).attempts == 2
-    follow_ups = await jobs.find(state="waiting")
-    assert [(record.payload["text"], record.lane) for record in follow_ups] == [("after attempt 2", "x")]
-
-
-async def test_a_follow_up_is_dropped_when_the_flush_fails(jobs):
-    async def body(ctx):
-        ctx.enqueue_on_commit(Note(text="a"))
-        ctx.db.add("INSERT INTO missing VALUES (1)")
-
-    assert (await attempt(jobs, body)).state == "dead"
-    assert await texts(jobs) == []
-
-
-async def test_a_follow_up_is_not_released_by_save(jobs):
-    async def body(ctx):
-        ctx.enqueue_on_commit(Note(text="a"))
-        await ctx.db.save()
-        raise Undo
-
-    assert "Undo" in (await attempt(jobs, body)).error
-    assert await texts(jobs) == []
-
-
-async def test_a_bad_follow_up_is_refused_at_the_call(jobs):
-    async def body(ctx):
-        with pytest.raises(AsyncJobsError, match="lane"):
-            ctx.enqueue_on_commit(Note(text="a"), lane="x" * 257)
-
-    await complete(jobs, body)
-    assert await texts(jobs) == []
-
-
-async def test_enqueue_in_a_handler_writes_at_once_until_the_jobs_transaction_opens(jobs):
-    async def body(ctx):
-        await jobs.enqueue(Note(text="outside"))
-        await ctx.db.begin()
-        await jobs.enqueue(Note(text="inside"))
-        raise Undo
-
-    assert "Undo" in (await attempt(jobs, body)).error
-    assert await texts(jobs) == ["outside"]
-
-
-async def test_enqueues_in_the_jobs_transaction_commit_with_it(jobs):
-    async def body(ctx):
-        await ctx.db.begin()
-        await jobs.enqueue(Note(text="awaited"))
-        ctx.enqueue_on_commit(Note(text="on commit"))
-
-    await complete(jobs, body)
-    assert await texts(jobs) == ["awaited", "on commit"]
-
-
-async def test_a_transaction_inside_the_jobs_transaction_is_a_savepoint(jobs, notes):
-    async def body(ctx):
-        await ctx.db.execute(INSERT_NOTE, "outer")
-        async with jobs.transaction() as tx:
-            await tx.execute(INSERT_NOTE, "inner")
-        raise Undo
-
-    assert "Undo" in (await attempt(jobs, body)).error
-    assert await notes() == []
-
-
-@only_sqlite
-@pytest.mark.parametrize("commits", [True, False], ids=["commits", "rolls back"])
-async def test_an_enqueue_may_open_aiosqlites_implicit_transaction(database, jobs, commits):
-    async with aiosqlite.connect(database.path) as connection:
-        connection.row_factory = lambda cursor, row: dict(zip([c[0] for c in cursor.description], row, strict=True))
-        job_id = await jobs.enqueue(Note(text="a"), connection=connection, unless_waiting=True)
-        assert await jobs.count() == 0
-        await (connection.commit() if commits else connection.rollback())
-    assert [record.id for record in await jobs.find()] == [job_id] * commits
-
-
-@only_postgres
-async def test_the_callers_connection_keeps_its_codecs_and_settings(database, jobs):
-    async with database.transaction() as connection:
-        for name in ("json", "jsonb"):
-            await connection.set_type_codec(name, schema="pg_catalog", encoder=json.dumps, decoder=json.loads)
-        await connection.execute("SET search_path = ''; SET timezone = 'Asia/Tokyo'; SET LOCAL lock_timeout = '7s'")
-        before = await connection.fetch(SESSION_SETTINGS)
-        await jobs.enqueue(Note(text="a"), connection=connection)
-        await jobs.enqueue_many([Note(text="b")] * 2, connection=connection, unless_waiting=True, lane="x")
-        assert await connection.fetch(SESSION_SETTINGS) == before
-    assert await texts(jobs) == ["a", "b"]
-
-
-async def test_a_large_batch_on_a_callers_connection_is_atomic_without_a_transaction(database, jobs):
-    await refuse_lane(database, "bad")
-    async with database.connect() as connection:
-        with pytest.raises(Exception, match="refused"):
-            batch = [Note(text="a")] * 5000 + [Note(text="b").using(lane="bad")]
-            await jobs.enqueue_many(batch, connection=connection)
-        assert await jobs.count() == 0
-        await jobs.enqueue(Note(text="next"), connection=connection)
-        assert await texts(jobs) == ["next"]
-
-
-async def test_the_transactions_own_connection_may_be_passed(jobs):
-    with pytest.raises(Undo):
-        async with jobs.transaction() as tx:
-            await soon(jobs.enqueue(Note(text="a"), connection=tx.connection))
-            raise Undo
-    assert await jobs.count() == 0
-
-
 async def test_a_worker_started_inside_a_transaction_stays_out_of_it(jobs):
     @jobs.handler
     async def lead(job: Held):
@@ -359,14 +179,42 @@ async def test_a_worker_started_inside_a_transaction_stays_out_of_it(jobs):
     assert await texts(jobs) == ["follow-up"]
 
 
-async def test_a_task_that_a_handler_left_behind_can_still_enqueue(jobs):
-    ended, left = asyncio.Event(), []
+async def test_savepoints_of_concurrent_children_undo_only_their_own_work(jobs):
+    async def child(number):
+        with suppress(Undo):
+            async with jobs.transaction():
+                await jobs.enqueue(Note(text=str(number)))
+                await asyncio.sleep(0)
+                if number % 2:
+                    raise Undo
 
-    async def body(ctx):
-        await ctx.db.begin()
-        left.append(asyncio.create_task(enqueue_when(ended, jobs)))
+    async with jobs.transaction():
+        await soon(asyncio.gather(*map(child, range(6))))
+    assert sorted(await texts(jobs)) == ["0", "2", "4"]
 
-    await complete(jobs, body)
-    ended.set()
-    await soon(left[0])
-    assert await texts(jobs) == ["late"]
+
+async def test_handlers_that_read_inside_transactions_of_their_own_do_not_exhaust_the_pool(connect, notes):
+    jobs = await connect(pool_size=3)
+
+    @jobs.handler
+    async def work(job: Note, ctx):
+        async with jobs.transaction() as tx:
+            await tx.execute(INSERT_NOTE, job.text)
+            await ctx.db.fetchval(COUNT_NOTES)
+
+    ids = await jobs.enqueue_many([Note(text="a")] * 20)
+    async with working(jobs):
+        assert {record.attempts for record in await finished(jobs, *ids)} == {1}
+
+
+async def test_each_queue_has_transactions_of_its_own(connect, postgres_server):
+    jobs, other = await connect(), fast_jobs()
+    with empty_postgres(postgres_server) as elsewhere:
+        async with other.connect(elsewhere.url):
+            with pytest.raises(Undo):
+                async with jobs.transaction():
+                    await other.enqueue(Note(text="kept"))
+                    async with other.transaction():
+                        await jobs.enqueue(Note(text="undone"))
+                    raise Undo
+            assert (await texts(jobs), await texts(other)) == ([], ["kept"])

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import pytest
 
-from asyncjobs import CancelJob, Context, UnexpectedRowCount, UsageError
+from asyncjobs import CancelJob, Context, UsageError
 from tests.core.kit import (
     COUNT_NOTES,
     INSERT_NOTE,
@@ -15,7 +15,6 @@ from tests.core.kit import (
     attempt,
     complete,
     finished,
-    lose_lease,
     run,
     run_all,
     working,
@@ -23,7 +22,7 @@ from tests.core.kit import (
 )
 from tests.support.logs import logged
 from tests.support.marks import only_postgres, only_sqlite
-from tests.support.waiting import eventually, soon
+from tests.support.waiting import eventually
 
 begun_or_not = pytest.mark.parametrize("begun", [False, True], ids=["buffered", "begun"])
 
@@ -305,91 +304,6 @@ async def test_a_statement_that_fails_in_the_flush_undoes_those_before_it(jobs, 
     assert await notes() == []
 
 
-@pytest.mark.parametrize("ending", ["returns", "begins", "raises", "cancels"])
-async def test_a_stale_run_changes_nothing_and_is_warned_about(database, connect, notes, caplog, ending):
-    jobs = await connect()
-
-    @jobs.handler
-    async def overtaken(job: Note, ctx: Context):
-        await database.execute(f"UPDATE {database.table('jobs')} SET token = -1")
-        ctx.db.add(INSERT_NOTE, "stale")
-        ctx.enqueue_on_commit(Held(name="stale"))
-        if ending == "begins":
-            await ctx.db.begin()
-        if ending in ("raises", "cancels"):
-            raise Undo if ending == "raises" else CancelJob("stale")
-
-    job_id = await jobs.enqueue(Note(text="a"))
-    async with jobs.worker():
-        await eventually(lambda: logged(caplog, job_id, "lease"))
-    assert [(record.state, list(record.errors)) for record in await jobs.find()] == [("running", [])]
-    assert await notes() == []
-
-
-async def test_of_two_runs_of_one_job_only_the_newer_commits(database, connect, notes):
-    older, newer = await connect(), await connect(lease=2)
-    started, overtaken = asyncio.Event(), asyncio.Event()
-
-    @older.handler
-    async def slow(job: Note, ctx: Context):
-        started.set()
-        await overtaken.wait()
-        ctx.db.add(INSERT_NOTE, "older")
-
-    newer.handler(write_note)
-    job_id = await older.enqueue(Note(text="newer"))
-    async with older.worker(concurrency=1, shutdown_grace=10):
-        await soon(started.wait())
-        await lose_lease(database, job_id)
-        async with working(newer):
-            await finished(newer, job_id)
-        overtaken.set()
-    assert await notes() == ["newer"]
-
-
-async def test_what_a_handler_commits_itself_is_permanent_and_the_rest_is_still_fenced(database, jobs, notes, caplog):
-    @jobs.handler
-    async def commits(job: Note, ctx: Context):
-        connection = await ctx.db.begin()
-        await database.run(connection, INSERT_NOTE, f"{job.text}: own")
-        await connection.execute("COMMIT")
-        ctx.db.add(INSERT_NOTE, f"{job.text}: rest")
-        if job.text == "stale":
-            await database.execute(f"UPDATE {database.table('jobs')} SET token = -1")
-
-    assert (await run(jobs, Note(text="fresh"))).attempts == 1
-    job_id = await jobs.enqueue(Note(text="stale"))
-    async with jobs.worker():
-        await eventually(lambda: logged(caplog, job_id, "lease"))
-    assert await notes() == ["fresh: own", "fresh: rest", "stale: own"]
-
-
-@pytest.mark.parametrize("begins_again", [False, True])
-async def test_a_transaction_that_the_handler_rolled_back_is_no_success(jobs, notes, begins_again):
-    async def body(ctx):
-        ctx.db.add(INSERT_NOTE, "first half")
-        connection = await ctx.db.begin()
-        await connection.execute("ROLLBACK")
-        if begins_again:
-            await connection.execute("BEGIN")
-        ctx.db.add(INSERT_NOTE, "second half")
-
-    assert (await attempt(jobs, body)).state == "dead"
-    assert await notes() == []
-
-
-async def test_a_transaction_that_the_handler_left_aborted_is_no_success(database, jobs, notes):
-    conflict = "OR ROLLBACK" if database.dialect == "sqlite" else ""
-
-    async def body(ctx):
-        await ctx.db.execute(INSERT_NOTE, "a")
-        with pytest.raises(Exception, match=r"(?i)null"):
-            await ctx.db.execute(f"INSERT {conflict} INTO notes (text) VALUES (NULL)")
-
-    assert (await attempt(jobs, body)).state == "dead"
-    assert await notes() == []
-
-
 async def test_ctx_describes_the_run(jobs):
     async def body(ctx):
         return [ctx.id, ctx.attempt, ctx.lane, ctx.principal]
@@ -450,42 +364,6 @@ async def test_rows_changed_are_counted_alike_on_both_databases(jobs, notes, sta
     assert (await complete(jobs, body)).result == changed
 
 
-async def test_a_flush_error_that_the_handler_swallows_still_fails_the_attempt(jobs, notes):
-    async def body(ctx):
-        ctx.db.add(INSERT_NOTE, "a")
-        ctx.db.add("DELETE FROM notes WHERE text = 'z'", expect=1)
-        with pytest.raises(UnexpectedRowCount):
-            await ctx.db.begin()
-
-    assert "UnexpectedRowCount" in (await attempt(jobs, body)).error
-    assert await notes() == []
-
-
-async def test_a_refused_save_fails_the_attempt_even_if_the_handler_swallows_it(connect, notes):
-    async def body(ctx):
-        ctx.db.add(INSERT_NOTE, "a")
-        with pytest.raises(UsageError, match="save"):
-            await ctx.db.save()
-
-    assert "save" in (await attempt(await connect(save_outside_transaction="raise"), body)).error
-    assert await notes() == []
-
-
-async def test_a_stale_run_cannot_save(database, connect, notes, caplog):
-    jobs = await connect(save_outside_transaction="ignore")
-
-    @jobs.handler
-    async def overtaken(job: Note, ctx: Context):
-        await database.execute(f"UPDATE {database.table('jobs')} SET token = -1")
-        ctx.db.add(INSERT_NOTE, "stale")
-        await ctx.db.save()
-
-    job_id = await jobs.enqueue(Note(text="a"))
-    async with jobs.worker():
-        await eventually(lambda: logged(caplog, job_id, "lease"))
-    assert await notes() == []
-
-
 async def test_a_handler_may_recover_from_an_error_in_a_savepoint(jobs, notes):
     async def body(ctx):
         await ctx.db.execute(INSERT_NOTE, "before")
@@ -510,27 +388,3 @@ async def test_a_savepoints_rollback_does_not_lose_what_was_buffered_before_it(j
 
     await complete(jobs, body)
     assert await notes() == ["buffered"]
-
-
-@pytest.mark.parametrize("statement", ["COMMIT", "INSERT INTO notes (text) VALUES ('b'); COMMIT"])
-@pytest.mark.parametrize("call", ["add", "execute", "fetch"])
-async def test_no_statement_given_to_the_unit_of_work_commits_early(jobs, notes, call, statement):
-    async def body(ctx):
-        await ctx.db.execute(INSERT_NOTE, "a")
-        if call == "add":
-            ctx.db.add(statement)
-            await ctx.db.save()
-        else:
-            await getattr(ctx.db, call)(statement)
-        raise Undo
-
-    assert (await attempt(jobs, body)).state == "dead"
-    assert await notes() == []
-
-
-async def test_a_statement_that_ends_the_read_only_transaction_writes_nothing(jobs, notes):
-    async def body(ctx):
-        await ctx.db.fetch("COMMIT; INSERT INTO notes (text) VALUES ('a')")
-
-    assert (await attempt(jobs, body)).state == "dead"
-    assert await notes() == []

@@ -50,6 +50,10 @@ class Postgres(Database):
         """The SQL name of one of the library's tables."""
         return f"{schema}.{name}"
 
+    async def tables(self):
+        """The SQL name of every table."""
+        return await self.column("SELECT schemaname || '.' || relname FROM pg_stat_user_tables")
+
     @asynccontextmanager
     async def connect(self):
         """A raw asyncpg connection."""
@@ -77,6 +81,9 @@ class Sqlite(Database):
 
     def table(self, name, schema="asyncjobs"):
         return f"{schema}_{name}"
+
+    async def tables(self):
+        return await self.column("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
 
     def connect(self):
         """A raw aiosqlite connection, in autocommit mode."""
