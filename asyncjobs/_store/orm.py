@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, event
 from sqlalchemy.exc import UnboundExecutionError
@@ -13,7 +13,8 @@ from asyncjobs._errors import ConfigurationError
 from asyncjobs._store.driver import Session
 
 _INTERRUPT_AFTER = 0.05
-_kept_open: WeakSet[object] = WeakSet()
+#: For a transaction, the name of the savepoint that may stand in for its BEGIN.
+_kept_open: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 
 async def connection_of(given: object) -> AsyncConnection | None:
@@ -58,10 +59,11 @@ def unlock_before_closing(engine: AsyncEngine) -> None:
 
 def _on_invalidate(dbapi_connection: Any, record: object, error: object) -> None:
     with suppress(Exception):
-        dbapi_connection.run_async(_roll_back_now)
+        dbapi_connection.run_async(roll_back_now)
 
 
-async def _roll_back_now(raw: Any) -> None:
+async def roll_back_now(raw: Any) -> None:
+    """Roll an aiosqlite connection back, stopping any statement that is in the way."""
     rollback = asyncio.ensure_future(raw.rollback())
     # Interrupting at once could hit the rollback itself, if a cursor is open.
     while not (await asyncio.wait([rollback], timeout=_INTERRUPT_AFTER))[0]:
@@ -74,15 +76,14 @@ def _keep_open(connection: Connection) -> None:
 
     A second savepoint of that name takes the RELEASE, and the first then lasts until the COMMIT or ROLLBACK.
     """
-    transaction = connection.get_transaction()
-    if transaction in _kept_open:
-        return
-    _kept_open.add(transaction)
     outermost: Any = connection.get_nested_transaction()
     while outermost._previous_nested is not None:
         outermost = outermost._previous_nested
+    if not event.contains(connection, "release_savepoint", _take_the_release):
+        event.listen(connection, "release_savepoint", _take_the_release)
+    _kept_open.setdefault(connection.get_transaction(), outermost._savepoint)
 
-    @event.listens_for(connection, "release_savepoint")
-    def take_the_release(connection: Connection, name: str, context: None) -> None:
-        if name == outermost._savepoint:
-            connection.dialect.do_savepoint(connection, name)
+
+def _take_the_release(connection: Connection, name: str, context: None) -> None:
+    if _kept_open.get(connection.get_transaction()) == name:
+        connection.dialect.do_savepoint(connection, name)

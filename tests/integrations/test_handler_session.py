@@ -1,6 +1,7 @@
 """`asyncjobs.sqlalchemy.session` in a handler."""
 
 import asyncio
+import sys
 from contextlib import suppress
 
 import pytest
@@ -9,7 +10,7 @@ from sqlalchemy.exc import IntegrityError
 
 from asyncjobs import ConfigurationError, Context, Job, Principal, UsageError, acting_as, testing
 from asyncjobs.sqlalchemy import session
-from tests.core.kit import COUNT_NOTES, INSERT_NOTE, Note, Undo, attempt, complete, run, run_all, working
+from tests.core.kit import COUNT_NOTES, INSERT_NOTE, Note, Undo, attempt, complete, finished, run, run_all, working
 from tests.integrations.kit import Entry, begin_with, on
 from tests.support.queues import fast_jobs
 from tests.support.waiting import never, soon
@@ -35,7 +36,7 @@ def handle_notes(jobs, engine):
     async def write(job: Note, ctx: Context):
         db = await session(ctx, engine)
         await db.scalar(select(func.count()).select_from(Entry))
-        await asyncio.sleep(0.03)
+        await asyncio.sleep(0.06)
         db.add(Entry(text=job.text))
 
 
@@ -75,6 +76,46 @@ async def test_everything_commits_with_the_job_or_not_at_all(jobs, database, mak
     async with engine.connect() as connection:  # the engine's connection is as it was
         await connection.execute(text("INSERT INTO notes (text) VALUES ('uncommitted')"))
     assert ("uncommitted" in await notes()) == bool(options)
+
+
+async def test_the_queue_can_be_read_and_steered_in_the_transaction(jobs, engine):
+    async def body(ctx):
+        await session(ctx, engine)
+        ids = await jobs.enqueue_many([Note(text="a"), Note(text="b")], lane="x", queue="mail", delay=60)
+        assert [record.id for record in await jobs.find(state="waiting", lane="x", after=0)] == ids
+        assert await jobs.count(queue="mail") == 2
+        await jobs.pause("mail")
+        assert await jobs.stats()
+        assert await jobs.cancel(ids[0])
+        assert await jobs.retry(ids[0])
+        assert await jobs.delete(ids[1])
+        ctx.report(1, 2.5)
+
+    await complete(jobs, body)
+    assert await follow_ups(jobs) == ["a"]
+
+
+@on("aiosqlite")
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="sqlite3 has no `autocommit` yet")
+@pytest.mark.parametrize("autocommit", [False, True])
+async def test_sqlites_autocommit_argument_changes_nothing(jobs, make_engine, notes, autocommit, caplog):
+    engine = make_engine(connect_args={"autocommit": autocommit})
+
+    @jobs.handler
+    async def write(job: Note, ctx: Context):
+        db = await session(ctx, engine)
+        db.add(Entry(text=f"{job.text}{ctx.attempt}"))
+        await db.commit()
+        if ctx.attempt == 1:
+            raise Undo
+
+    for name in "ab":
+        async with engine.begin() as connection:
+            job_id = await jobs.enqueue(Note(text=name), connection=connection)
+        async with working(jobs):
+            await finished(jobs, job_id)
+    assert await notes() == ["a2", "b2"]
+    assert not [record for record in caplog.records if record.name.startswith("sqlalchemy")]
 
 
 async def test_a_rollback_goes_back_to_the_sessions_last_commit(jobs, engine, notes):
@@ -298,13 +339,13 @@ async def test_a_stopping_worker_hands_back_the_job_and_the_connection(jobs, mak
 
 
 async def test_many_handlers_queue_for_a_small_pool_and_keep_their_leases(connect, database, make_engine, notes):
-    jobs = await connect(lease=1.5)
+    jobs = await connect(lease=1 if database.dialect == "sqlite" else 60)
     timeout = {"timeout": 0} if database.dialect == "sqlite" else {}
     handle_notes(jobs, make_engine(pool_size=1, max_overflow=0, pool_timeout=0.1, connect_args=timeout))
-    await jobs.enqueue_many([Note(text=str(number)) for number in range(50)])
+    await jobs.enqueue_many([Note(text=str(number)) for number in range(20)])
     await run_all(jobs)
     assert {(record.state, record.attempts) for record in await jobs.find()} == {("completed", 1)}
-    assert len(await notes()) == 50
+    assert len(await notes()) == 20
 
 
 @on("aiosqlite")

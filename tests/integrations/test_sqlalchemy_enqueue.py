@@ -101,6 +101,16 @@ async def test_a_batch_of_several_statements_is_atomic(jobs, engine):
     assert len(set(ids)) == await jobs.count() == len(batch)
 
 
+@on("asyncpg", "psycopg")
+async def test_a_batch_that_fails_late_leaves_nothing_and_the_transaction_usable(jobs, database, engine):
+    await database.execute("ALTER TABLE asyncjobs.jobs ADD CHECK (payload NOT LIKE '%2000%')")
+    async with AsyncSession(engine) as session, session.begin():
+        with pytest.raises(Exception, match="check constraint"):
+            await jobs.enqueue_many([Note(text=str(number)) for number in range(2001)], connection=session)
+        await jobs.enqueue(Note(text="a"), connection=session)
+    assert await waiting(jobs) == ["a"]
+
+
 @on("aiosqlite")
 async def test_in_a_deferred_transaction_it_waits_for_another_writer(jobs, database, engine):
     begin_with(engine, "BEGIN")
