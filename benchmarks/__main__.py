@@ -4,6 +4,7 @@ import click
 
 from benchmarks.chaos.command import chaos
 from benchmarks.claim import claim
+from benchmarks.dashboard import pages
 from benchmarks.fairness import fairness
 from benchmarks.features import features
 from benchmarks.peers.command import peers
@@ -17,6 +18,7 @@ main.add_command(poll_interval)
 main.add_command(peers)
 main.add_command(scale)
 main.add_command(features)
+main.add_command(pages)
 main.add_command(chaos)
 
 if __name__ == "__main__":

@@ -30,10 +30,7 @@ async def retry_dead(request: Request) -> Response:
     jobs, ids = jobs_of(request), [to_id(typed) for typed in request.query_params.getlist("id")]
     if not 0 < len(ids) <= PAGE_SIZE:
         raise HTTPException(400, f"give from 1 to {PAGE_SIZE} ids")
-    for id in ids:
-        if (job := await jobs.get(id)) and job.state is State.DEAD:
-            await jobs.retry(id)
-    return _back_to_list(request, "retry-dead")
+    return _back_to_list(request, "retry-dead" if await jobs.retry_many(ids, state=State.DEAD) else "none-dead")
 
 
 async def steer_queue(request: Request) -> Response:

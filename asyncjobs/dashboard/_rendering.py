@@ -16,6 +16,7 @@ from asyncjobs.dashboard._requests import tenant_in_force
 _NOTICES = {
     "retry": "The job is due now.",
     "retry-dead": "Those jobs are due now, with their attempts reset.",
+    "none-dead": "Nothing changed: those jobs are no longer dead.",
     "cancel": "The job is cancelled.",
     "stop": "Its worker is stopping the job, and will discard its changes.",
     "delete": "The job is deleted.",
