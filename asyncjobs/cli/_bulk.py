@@ -7,7 +7,8 @@ from typing import Any
 from asyncjobs import Jobs, State
 from asyncjobs.cli._pages import pages
 
-Change = Callable[[Jobs, int], Awaitable[bool]]
+#: `Jobs.retry_many` and its like.
+Change = Callable[..., Awaitable[list[int]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class Selection:
 async def select(jobs: Jobs, filters: dict[str, Any], states: Sequence[State]) -> Selection:
     newest = await jobs.find(limit=1, newest_first=True)
     counts = {state: await jobs.count(state=state, **filters) for state in states}
-    return Selection(filters, {state: n for state, n in counts.items() if n}, newest[0].id if newest else 0)
+    return Selection(filters, counts, newest[0].id if newest else 0)
 
 
 async def change_all(jobs: Jobs, selection: Selection, change: Change) -> int:
@@ -30,13 +31,8 @@ async def change_all(jobs: Jobs, selection: Selection, change: Change) -> int:
     changed = 0
     for state in selection.counts:
         async for page in pages(jobs, selection.filters | {"state": state}):
-            changed += await _change_page(jobs, [job.id for job in page if job.id <= selection.last_id], change)
+            ids = [job.id for job in page if job.id <= selection.last_id]
+            changed += len(await change(jobs, ids, state=state))
             if page[-1].id >= selection.last_id:
                 break
     return changed
-
-
-async def _change_page(jobs: Jobs, ids: list[int], change: Change) -> int:
-    # A commit for each job would be slow, and one for all would keep workers waiting.
-    async with jobs.transaction():
-        return sum([await change(jobs, id) for id in ids])

@@ -1,7 +1,5 @@
 """`asyncjobs dashboard`."""
 
-import errno
-from contextlib import suppress
 from importlib.util import find_spec
 
 import click
@@ -31,10 +29,4 @@ def dashboard(port: int, app: str | None) -> None:
     def announce(link: str) -> None:
         say(f"The dashboard is at {link} (Ctrl-C to stop)")
 
-    try:
-        with suppress(KeyboardInterrupt):
-            run_connected(lambda jobs: serve(jobs, port=port, announce=announce), load_jobs(app))
-    except OSError as error:
-        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
-            raise
-        raise click.UsageError(f"port {port} is taken or not allowed; choose another, or --port 0") from None
+    run_connected(lambda jobs: serve(jobs, port=port, announce=announce), load_jobs(app))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
+from datetime import datetime
 from typing import Any
 
 import click
@@ -80,21 +81,29 @@ async def _print_rows(found: AsyncIterator[list[JobRecord]]) -> int | None:
 
 
 def _rows(records: list[JobRecord]) -> Table:
-    headings = ("ID", "Kind", "State", "Queue", "Lane", "Tries", "When", "Error")
-    rows = table(*headings, numbers=["ID", "Tries"], elastic=["Kind", "Queue", "Lane", "Error"])
-    for record in records:
-        when = record.finished_at or (record.started_at if record.state == "running" else None) or record.run_at
-        rows.add_row(
-            cell(record.id),
-            cell(record.kind),
-            cell(record.state, STATE_STYLES[record.state]),
-            cell(record.queue),
-            cell(record.lane),
-            cell(record.attempts),
-            cell(relative(when)),
-            cell(record.error and record.error[:_ERROR_WIDTH]),
-        )
+    columns = {
+        "ID": [cell(job.id) for job in records],
+        "Kind": [cell(job.kind) for job in records],
+        "State": [cell(job.state, STATE_STYLES[job.state]) for job in records],
+        "Queue": [cell(job.queue) for job in records],
+        "Lane": [cell(job.lane) for job in records],
+        "Tries": [cell(job.attempts) for job in records],
+        "When": [cell(relative(_last_change(job))) for job in records],
+        "Error": [cell(job.error and job.error[:_ERROR_WIDTH]) for job in records],
+    }
+    # A column that says nothing leaves its room to the others.
+    for heading, usual in (("Queue", "default"), ("Lane", "-"), ("Error", "-")):
+        if all(each.plain == usual for each in columns[heading]):
+            del columns[heading]
+    rows = table(*columns, numbers=["ID", "Tries"], elastic=["Kind", "Queue", "Lane", "Error"])
+    for row in zip(*columns.values(), strict=True):
+        rows.add_row(*row)
     return rows
+
+
+def _last_change(job: JobRecord) -> datetime:
+    """Or, for a waiting job, its due time."""
+    return job.finished_at or (job.started_at if job.state == "running" else None) or job.run_at
 
 
 def _describe(record: JobRecord) -> list[Text]:

@@ -5,7 +5,7 @@ import click
 from asyncjobs import Jobs
 from asyncjobs.cli._arguments import json_option
 from asyncjobs.cli._output import note, say_enqueued, say_json
-from asyncjobs.cli._tables import relative, stdout, table, text, timestamp
+from asyncjobs.cli._tables import relative, stdout, table, text
 from asyncjobs.cli._target import load_jobs, queue_options, run_connected
 
 
@@ -27,10 +27,8 @@ def schedules(app: str | None, name: str | None, as_json: bool) -> None:
     elif not records:
         note("There are no schedules." if app else "No worker has stored a schedule. --app lists those of an app.")
     else:
-        rows = table("Name", "Cadence", "Timezone", "Last run", "Next run", elastic=["Cadence", "Next run"])
+        rows = table("Name", "Cadence", "Timezone", "Last run", "Next run", elastic=["Name", "Cadence"])
         for each in records:
-            last_run = text(each.last_run_at and relative(each.last_run_at))
-            rows.add_row(
-                text(each.name), text(each.cadence), text(each.timezone), last_run, timestamp(each.next_run_at)
-            )
+            runs = (moment and relative(moment) for moment in (each.last_run_at, each.next_run_at))
+            rows.add_row(*map(text, (each.name, each.cadence, each.timezone, *runs)))
         stdout().print(rows)

@@ -69,9 +69,9 @@ def _command(action: _Action, summary: str) -> click.Command:
 
 async def _by_ids(jobs: Jobs, action: _Action, ids: list[int]) -> dict[int, str]:
     """Returns the reason for each job that did not change."""
-    refusals = {}
+    changed, refusals = set(await action.change(jobs, ids)), {}
     for id in ids:
-        if not await action.change(jobs, id):
+        if id not in changed:
             record = await jobs.get(id)
             refusals[id] = f"job {id} is {record.state}; {action.rule}" if record else f"there is no job {id}"
     return refusals
@@ -83,12 +83,12 @@ def _by_filters(action: _Action, filters: dict[str, Any], *, ask: bool) -> int:
         raise click.UsageError(action.rule)
     states = action.usual if state is None else (state,)
     selection = run_connected(lambda jobs: select(jobs, filters, states))
-    if not selection.counts:
+    if not any(selection.counts.values()):
         note(f"No {either(states)} job matches.")
         return 0
     if ask:
         total = counted(sum(selection.counts.values()), "job")
-        parts = ", ".join(f"{count:,} {state}" for state, count in selection.counts.items())
+        parts = ", ".join(f"{count:,} {state}" for state, count in selection.counts.items() if count)
         _confirm(f"{action.verb.capitalize()} {total} ({parts})?")
     return run_connected(lambda jobs: change_all(jobs, selection, action.change))
 
@@ -104,12 +104,13 @@ def _confirm(question: str) -> None:
 
 
 retry = _command(
-    _Action("retry", "retried", Jobs.retry, (State.DEAD, State.CANCELLED, State.WAITING), (State.DEAD,)),
+    _Action("retry", "retried", Jobs.retry_many, (State.DEAD, State.CANCELLED, State.WAITING), (State.DEAD,)),
     "Run dead or cancelled jobs again, or waiting ones now.",
 )
 cancel = _command(
-    _Action("cancel", "cancelled", Jobs.cancel, _UNFINISHED, _UNFINISHED), "Cancel waiting or running jobs."
+    _Action("cancel", "cancelled", Jobs.cancel_many, _UNFINISHED, _UNFINISHED), "Cancel waiting or running jobs."
 )
 delete = _command(
-    _Action("delete", "deleted", Jobs.delete, _NOT_RUNNING, _NOT_RUNNING), "Remove jobs and their records for good."
+    _Action("delete", "deleted", Jobs.delete_many, _NOT_RUNNING, _NOT_RUNNING),
+    "Remove jobs and their records for good.",
 )

@@ -12,6 +12,7 @@ import pytest
 from benchmarks.postgres import free_port
 from tests.cli.kit import APP, Note, error_line, parsed, run
 from tests.support.marks import only_postgres, only_sqlite
+from tests.support.processes import ROOT
 
 COMMANDS = ["stats", "list", "show 1", "retry 1", "cancel 1", "delete 1", "enqueue X", "pause", "resume", "schedules"]
 
@@ -139,9 +140,23 @@ async def test_the_dashboard_opens_from_the_link_that_it_prints(jobs, database, 
 @only_sqlite
 async def test_the_dashboard_says_when_its_port_is_taken(jobs, cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "--port 0" in error_line(await cli("dashboard", "--port", taken.getsockname()[1]), 2)
+        assert "in use" in error_line(await cli("dashboard", "--port", taken.getsockname()[1]), 2)
 
 
 def test_the_dashboard_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert re.search(r"uvicorn.*\[dashboard\]", error_line(run("dashboard"), 1))
+
+
+def test_the_manuals_example_runs(tmp_path):
+    example = re.search(r"```sh\n(.*?)```", (ROOT / "docs/cli.md").read_text(), re.DOTALL)[1]
+    script = f'asyncjobs() {{ "$0" -m asyncjobs "$@"; }}\n{example}'
+    output = subprocess.check_output(["sh", "-ec", script, sys.executable], cwd=tmp_path, text=True)
+    assert "Retried 1 job." in output and '"waiting": 1' in output
+
+
+@pytest.mark.parametrize("path", ["", "absent/app.db"])
+def test_a_sqlite_file_that_cannot_be_opened_gets_one_line(tmp_path, path):
+    command = [sys.executable, "-m", "asyncjobs", "migrate", "-d", f"sqlite:///{tmp_path / path}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (3, 1), done.stderr

@@ -63,7 +63,7 @@ async def test_jobs_enqueued_after_the_question_are_spared(jobs):
     await jobs.enqueue(Note())
     selection = await _bulk.select(jobs, {}, [State.WAITING])
     late = await jobs.enqueue(Note())
-    assert await _bulk.change_all(jobs, selection, type(jobs).delete) == 1
+    assert await _bulk.change_all(jobs, selection, type(jobs).delete_many) == 1
     assert [job.id for job in await jobs.find()] == [late]
 
 
