@@ -71,7 +71,7 @@ class OrmTransaction(Session):
             await self._direct.begin()
         elif not self.in_transaction:  # AUTOCOMMIT, which the pool restores when it gets the connection back
             await connection.rollback()
-            await connection.execution_options(isolation_level=connection.default_isolation_level or "READ COMMITTED")
+            await connection.execution_options(isolation_level="READ COMMITTED")
             await orm.join(connection, self._direct)
 
     @property

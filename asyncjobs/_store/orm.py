@@ -53,8 +53,7 @@ async def join(connection: AsyncConnection, session: Session) -> None:
 def unlock_before_closing(engine: AsyncEngine) -> None:
     """SQLAlchemy closes a connection whose statement was cancelled. On SQLite that neither stops the statement nor,
     while its cursor lives, frees the write lock."""
-    if not event.contains(engine.pool, "invalidate", _on_invalidate):
-        event.listen(engine.pool, "invalidate", _on_invalidate)
+    event.listen(engine.pool, "invalidate", _on_invalidate)  # SQLAlchemy keeps a listener only once
 
 
 def _on_invalidate(dbapi_connection: Any, record: object, error: object) -> None:
@@ -79,8 +78,7 @@ def _keep_open(connection: Connection) -> None:
     outermost: Any = connection.get_nested_transaction()
     while outermost._previous_nested is not None:
         outermost = outermost._previous_nested
-    if not event.contains(connection, "release_savepoint", _take_the_release):
-        event.listen(connection, "release_savepoint", _take_the_release)
+    event.listen(connection, "release_savepoint", _take_the_release)
     _kept_open.setdefault(connection.get_transaction(), outermost._savepoint)
 
 

@@ -1,4 +1,5 @@
 import pytest
+from sqlalchemy import AsyncAdaptedQueuePool
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.integrations.kit import Base, url_for
@@ -21,7 +22,7 @@ async def make_engine(database, driver):
     engines = []
 
     def make_engine(on=database, **options):
-        engines.append(create_async_engine(url_for(on, driver), **options))
+        engines.append(create_async_engine(url_for(on, driver), poolclass=AsyncAdaptedQueuePool, **options))
         return engines[-1]
 
     yield make_engine
