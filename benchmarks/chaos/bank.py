@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from contextvars import ContextVar
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from asyncjobs import CallNext, CancelJob, Context, Job, Jobs, Retry, Snooze, every
 
@@ -18,16 +18,20 @@ ACCOUNTS_EACH = 1000
 
 # The ledger has no unique constraint, so that an effect that is doubled stays there to be found.
 TABLES = (
-    "CREATE TABLE accounts (id bigint PRIMARY KEY, balance bigint NOT NULL)",
+    "CREATE TABLE tills (id bigint PRIMARY KEY, fees bigint NOT NULL)",
+    "INSERT INTO tills VALUES (0, 0), (1, 0)",
     "CREATE TABLE receipts (book bigint NOT NULL)",
     "CREATE INDEX receipts_book ON receipts (book)",
     """CREATE TABLE ledger (
         line {serial}, job bigint NOT NULL, attempt integer NOT NULL, began double precision NOT NULL,
-        kind text NOT NULL, ref bigint NOT NULL, account bigint, amount bigint NOT NULL, failed integer NOT NULL
+        kind text NOT NULL, ref bigint NOT NULL, failed integer NOT NULL,
+        account bigint, amount bigint NOT NULL, balance bigint
     )""",
+    "CREATE INDEX ledger_balance ON ledger (account, line) WHERE balance IS NOT NULL",
 )
-_POST = """INSERT INTO ledger (job, attempt, began, kind, ref, account, amount, failed)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"""
+_POST = """INSERT INTO ledger (job, attempt, began, kind, ref, failed, account, amount, balance)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"""
+_BALANCE = "SELECT balance FROM ledger WHERE account = $1 AND balance IS NOT NULL ORDER BY line DESC LIMIT 1"
 
 # Every setting that matters is given, so that no ASYNCJOBS_* variable steers a run.
 jobs = Jobs(
@@ -63,6 +67,15 @@ class Quirk(StrEnum):
 _SPOILERS = {Quirk.RAISE, Quirk.RAISE_IN_TRANSACTION, Quirk.RETRY, Quirk.BAD_STATEMENT, Quirk.SWALLOW_TIMEOUT}
 
 
+class Entry(NamedTuple):
+    account: int | None = None
+    amount: int = 0
+    balance: int | None = None
+
+
+_BLANK = Entry()
+
+
 class Order(Job):
     #: Rises with each job that a producer makes, and is no other producer's.
     ref: int
@@ -71,6 +84,10 @@ class Order(Job):
 
 class Payment(Order):
     """Has no lane."""
+
+
+class Fee(Order):
+    """Fees all meet on two rows, in either order, so their commits wait for each other and can deadlock."""
 
 
 class Query(Order, timeout=0.3):
@@ -133,11 +150,17 @@ async def serve(job: Payment | Query | Offer | Reindex, ctx: Context) -> None:
 @jobs.handler
 async def move(job: Transfer | StandingOrder | Credit, ctx: Context) -> None:
     # Read, then write: only the lane keeps this from losing an update.
-    balance = await ctx.db.fetchval("SELECT balance FROM accounts WHERE id = $1", job.account)
-    ctx.db.add("UPDATE accounts SET balance = $1 WHERE id = $2", balance + job.amount, job.account)
+    balance = await ctx.db.fetchval(_BALANCE, job.account) or 0
     if isinstance(job, Transfer):
         ctx.enqueue_on_commit(Credit(ref=job.ref, account=job.payee, amount=-job.amount))
-    await _carry_out(job, ctx, job.account, job.amount)
+    await _carry_out(job, ctx, Entry(job.account, job.amount, balance + job.amount))
+
+
+@jobs.handler
+async def charge(job: Fee, ctx: Context) -> None:
+    for till in (ctx.id % 2, 1 - ctx.id % 2):
+        ctx.db.add("UPDATE tills SET fees = fees + 1 WHERE id = $1", till, expect=1)
+    await _carry_out(job, ctx)
 
 
 @jobs.handler
@@ -154,7 +177,8 @@ async def report_forgery(job: Forgery, ctx: Context) -> None:
 
 @jobs.handler
 async def audit(job: Audit, ctx: Context) -> None:
-    _post(ctx, ctx.id, job.book, await ctx.db.fetchval("SELECT count(*) FROM receipts WHERE book = $1", job.book))
+    seen = await ctx.db.fetchval("SELECT count(*) FROM receipts WHERE book = $1", job.book)
+    _post(ctx, ctx.id, Entry(job.book, seen))
 
 
 @jobs.handler
@@ -162,16 +186,16 @@ async def tick(job: Tick, ctx: Context) -> None:
     _post(ctx, ctx.id)
 
 
-def _post(ctx: Context, ref: int, account: int | None = None, amount: int = 0, *, failed: bool = False) -> None:
-    ctx.db.add(_POST, ctx.id, ctx.attempt, _began.get(), ctx.kind, ref, account, amount, int(failed))
+def _post(ctx: Context, ref: int, entry: Entry = _BLANK, *, failed: bool = False) -> None:
+    ctx.db.add(_POST, ctx.id, ctx.attempt, _began.get(), ctx.kind, ref, int(failed), *entry)
 
 
-async def _carry_out(job: Order, ctx: Context, account: int | None = None, amount: int = 0) -> None:
+async def _carry_out(job: Order, ctx: Context, entry: Entry = _BLANK) -> None:
     """Post the job's line, marked if this attempt is going to fail, and then act out its quirk."""
     quirk = job.quirk
     if (quirk in _SPOILERS and ctx.attempt > 1) or (quirk is Quirk.SNOOZE and time.time_ns() // 1000 % 2):
         quirk = Quirk.NONE
-    _post(ctx, job.ref, account, amount, failed=quirk in _SPOILERS or quirk in (Quirk.SNOOZE, Quirk.CANCEL))
+    _post(ctx, job.ref, entry, failed=quirk in _SPOILERS or quirk in (Quirk.SNOOZE, Quirk.CANCEL))
     match quirk:
         case Quirk.DAWDLE:
             ctx.report(1, 2, "halfway")

@@ -46,14 +46,16 @@ SELECT lane, job FROM (
 SELECT id, kind, lane, attempts FROM {queue}jobs WHERE kind <> 'Tick';
 
 -- each balance is the sum of its ledger lines
-SELECT a.id, a.balance, l.total FROM accounts a LEFT JOIN (
-    SELECT account, sum(amount) AS total FROM ledger WHERE kind IN ('Transfer', 'StandingOrder', 'Credit')
-    GROUP BY account
-) AS l ON l.account = a.id WHERE a.balance <> coalesce(l.total, 0);
+SELECT account, line FROM (
+    SELECT account, line, balance, sum(amount) OVER (PARTITION BY account ORDER BY line) AS total
+    FROM ledger WHERE balance IS NOT NULL
+) AS lines WHERE balance <> total;
+
+-- each till holds every fee once
+SELECT id, fees FROM tills WHERE fees <> (SELECT count(*) FROM ledger WHERE kind = 'Fee');
 
 -- each transfer was followed by its credit, so no money was made or lost
-SELECT ref, sum(amount) FROM ledger WHERE kind IN ('Transfer', 'StandingOrder', 'Credit')
-GROUP BY ref HAVING sum(amount) <> 0;
+SELECT ref, sum(amount) FROM ledger WHERE balance IS NOT NULL GROUP BY ref HAVING sum(amount) <> 0;
 
 -- some run saw the last change behind each waiting key
 SELECT r.book, r.written, l.seen FROM (SELECT book, count(*) AS written FROM receipts GROUP BY book) AS r

@@ -30,7 +30,7 @@ async def main(role: str, *arguments: str) -> None:
             except OUTAGES:
                 await asyncio.sleep(0.1)
         if role == "worker":
-            async with jobs.worker(shutdown_grace=_GRACE):
+            async with jobs.worker(concurrency=400, shutdown_grace=_GRACE):
                 print("ready", flush=True)
                 await stopping.wait()
         else:

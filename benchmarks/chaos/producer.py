@@ -17,8 +17,8 @@ from benchmarks.chaos.bank import ACCOUNTS_EACH, PAUSED_QUEUE, PRODUCERS, Order,
 #: After one of these a write may or may not have happened, so nothing is promised about it.
 OUTAGES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, sqlite3.Error)
 
-_BATCH = 200
-_BACKLOG = 3000
+_BATCH = 400
+_BACKLOG = 4000
 _STRICT_ACCOUNTS = 100
 _QUIRKS = {
     Quirk.NONE: 970,
@@ -135,7 +135,7 @@ class Producer:
         return orders
 
     def _orders(self, count: int) -> list[JobWithOptions]:
-        makers = self._random.choices([self._payment, self._transfer, self._oddity], [86, 10, 4], k=count)
+        makers = self._random.choices([self._payment, self._transfer, self._oddity], [91, 6, 3], k=count)
         return [make(quirk) for make, quirk in zip(makers, self._quirks(count), strict=True)]
 
     def _quirks(self, count: int) -> list[Quirk]:
@@ -158,6 +158,8 @@ class Producer:
             return bank.Forgery(ref=ref).using()
         if roll < 0.06:
             return bank.Query(ref=ref, quirk=Quirk.SWALLOW_TIMEOUT).using()
+        if roll < 0.09:
+            return bank.Fee(ref=ref).using()
         if roll < 0.4:
             return bank.Offer(ref=ref, quirk=quirk).using(priority=self._random.choice([-1, 1]))
         return bank.Payment(ref=ref, quirk=quirk).using(queue=PAUSED_QUEUE, delay=self._random.random() / 5)

@@ -78,8 +78,6 @@ class Run:
         async with jobs.transaction() as transaction:
             for statement in bank.TABLES:
                 await transaction.execute(self._site.sql(statement))
-            accounts = [(number, 0) for number in range(bank.PRODUCERS * bank.ACCOUNTS_EACH)]
-            await self._site.load(transaction.connection, "accounts", accounts)
 
     async def _process(self, stack: AsyncExitStack, name: str, *arguments: object) -> Process:
         proxy = await stack.enter_async_context(Proxy(self._site.url)) if self._site.server else None
