@@ -35,10 +35,8 @@ def new_job(
         lane = None if lane is None else to_key(lane, f"the lane of {job_type.kind}")
     user_id, tenant, rights = (None, None, None) if principal is None else _columns(principal)
     key, replace = options.get("key"), options.get("replace", False)
-    if key is not None or options.get("unless_waiting"):
+    if options and wants_key(options):
         key = waiting_key(job_type.kind, lane, tenant, job if key is None else key).hex()
-    elif replace:
-        raise ConfigurationError("replace=True needs key= or unless_waiting=True, to say which job it replaces")
     at, delay = options.get("due", _NOW)
     expires_at, expires_in = options.get("expires", job_type.expires)
     queue, priority = options.get("queue", job_type.queue), options.get("priority", job_type.priority)
@@ -46,6 +44,13 @@ def new_job(
         job_type.kind, queue, lane, priority, payload, key, at, delay, expires_at, expires_in,
         user_id, tenant, rights, trace, replace,
     )  # fmt: skip
+
+
+def wants_key(options: Mapping[str, Any]) -> bool:
+    wanted = "key" in options or bool(options.get("unless_waiting"))
+    if options.get("replace") and not wanted:
+        raise ConfigurationError("replace=True needs key= or unless_waiting=True, to say which job it replaces")
+    return wanted
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,7 @@
 """Recurring jobs."""
 
+import inspect
+from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
 from typing import Unpack
 
@@ -8,7 +10,7 @@ from asyncjobs._cadence import Cadence, to_zone
 from asyncjobs._errors import ConfigurationError, JobNotFound
 from asyncjobs._job import Job, JobWithOptions
 from asyncjobs._names import to_name
-from asyncjobs._new_jobs import new_job
+from asyncjobs._new_jobs import new_job, wants_key
 from asyncjobs._options import EnqueueOptions, check_options, to_flag
 from asyncjobs._records import ScheduleRecord, to_datetime
 from asyncjobs._schedule import JobSource, Schedule
@@ -35,6 +37,9 @@ class Scheduling(Enqueuing):
             raise ConfigurationError(f"schedule takes a job or a function that makes one, not {type(job).__name__}")
         elif name is None:
             raise ConfigurationError("a schedule whose job comes from a function needs a name=")
+        if callable(job):
+            _check_factory(job)
+            wants_key(checked)
         name = kind if name is None else to_name(name, "a schedule's name")
         if not isinstance(cadence, Cadence):
             raise ConfigurationError(f"schedule {name!r} needs a cadence, such as every(hours=1) or daily('03:00')")
@@ -70,3 +75,11 @@ class Scheduling(Enqueuing):
             known = ", ".join(sorted(self._app.schedules)) or "none"
             raise JobNotFound(f"there is no schedule named {name!r}; this process declares {known}")
         return (await self._write([await schedule.make_job()], None))[0]
+
+
+def _check_factory(factory: Callable[..., object]) -> None:
+    try:
+        inspect.signature(factory).bind()
+    except TypeError as error:
+        name = getattr(factory, "__qualname__", "the function")
+        raise ConfigurationError(f"a schedule calls {name} without arguments, but it is {error}") from None

@@ -11,6 +11,7 @@ from asyncjobs._store import transitions
 from asyncjobs._store.bell import EVERYTHING
 from asyncjobs._store.driver import Call
 from asyncjobs._store.outcome import CANCELLED, Unclaimed
+from asyncjobs._store.scope import enclosing
 
 _BATCH = 1000
 
@@ -36,7 +37,13 @@ class Steering:
         return await self._change(ids, state, _either("steer.hasten", "steer.revive"))
 
     async def cancel_many(self, ids: Iterable[int], *, state: State | str | None = None) -> list[int]:
-        return await self._change(ids, state, _cancel)
+        store, ids = self._app.store, [to_job_id(id) for id in ids]
+        stopped: set[int] = set()
+        if store.driver.one_writer and store.cancellers and enclosing(store, writing=True) is None:
+            # The handler may itself hold the lock that the request needs, so stop it first where that is possible.
+            rows = await store.read("steer.unfinished", check_filters({"state": state}) | {"ids": ids})
+            stopped = stopped.union(*(cancel({id for id, _ in rows}) for cancel in store.cancellers))
+        return sorted(stopped.union(await self._change(ids, state, _cancel)))
 
     async def delete_many(self, ids: Iterable[int], *, state: State | str | None = None) -> list[int]:
         return await self._change(ids, state, _either("steer.delete_waiting", "steer.delete_finished"))

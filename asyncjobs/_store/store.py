@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from asyncjobs._errors import ConfigurationError
@@ -54,6 +54,8 @@ class Store:
         self.bell = Bell(driver, settings.notify)
         self.borrower = Borrower(driver)
         self.watcher = Watcher(driver)
+        #: For each worker in this process: cancels its handlers of these jobs, and returns which.
+        self.cancellers: list[Callable[[set[int]], set[int]]] = []
         self._merger = Merger(driver, self.bell)
 
     @asynccontextmanager

@@ -93,6 +93,13 @@ class Crew:
         if signal & STEERED:
             self.poller.wake()
 
+    def cancel(self, ids: set[int]) -> set[int]:
+        """Returns the jobs that are now sure to end as cancelled."""
+        runs = [run for run in self.roster.runs if run.id in ids]
+        for run in runs:
+            self.runner.interrupt(run, Interruption.CANCELLED)
+        return {run.id for run in runs if run.interruption is Interruption.CANCELLED and not run.ended}
+
     def _on_survey(self, survey: Survey) -> None:
         for track in survey.tracks:
             self.claimers[track % SUSPECTS].wake(suspects=track >= SUSPECTS)
@@ -103,8 +110,7 @@ class Crew:
         if survey.purgeable:
             self.janitor.purgeable.ring()
         if survey.cancelled:
-            for run in [run for run in self.roster.runs if run.id in survey.cancelled]:
-                self.runner.interrupt(run, Interruption.CANCELLED)
+            self.cancel(survey.cancelled)
 
     def _start(self, runs: Sequence[Run]) -> None:
         if self.stopping:

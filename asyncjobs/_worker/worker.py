@@ -125,7 +125,9 @@ class Worker:
         return run is not None and not run.ended and self._crew is not None and run in self._crew.roster.runs
 
     async def _work(self, crew: Crew, started: "asyncio.Future[None]") -> None:
-        async with crew.workplace.store.bell.listening(crew.hear):
+        store = crew.workplace.store
+        async with store.bell.listening(crew.hear):
+            store.cancellers.append(crew.cancel)
             upkeep, intake = self._spawn(crew.upkeep()), self._spawn(crew.intake())
             try:
                 with suppress(TimeoutError):
@@ -135,6 +137,7 @@ class Worker:
                 crew.stop_claiming()
                 await shut_down(crew, intake, self._options.shutdown_grace, self._hurry)
             finally:
+                store.cancellers.remove(crew.cancel)
                 await end(*intake, *upkeep)
                 await crew.committer.close()
                 crew.janitor.close()

@@ -8,6 +8,7 @@ CREATE FUNCTION {routine}(
 DECLARE
     now timestamptz := statement_timestamp();
     first_pass boolean := true;
+    drawn bigint[];
     ids bigint[];
     keys text[];
     twins integer;
@@ -17,6 +18,9 @@ BEGIN
     END IF;
     IF _signal IS NOT NULL THEN
         PERFORM pg_notify('{name}', _signal);
+    END IF;
+    IF _keys IS NOT NULL THEN  -- a job that is written on a later pass keeps its place
+        drawn := ARRAY(SELECT nextval('{schema}.jobs_id_seq') FROM unnest(_kind));
     END IF;
     LOOP
         WITH written AS (
@@ -36,11 +40,11 @@ BEGIN
                               WHERE j.lane = new.lane AND j.leased_until IS NOT NULL) IS NULL
                    THEN now END
             FROM (
-                SELECT nextval('{schema}.jobs_id_seq') AS id, *
+                SELECT coalesce(drawn_id, nextval('{schema}.jobs_id_seq')) AS id, *
                 FROM unnest(_kind, _queue, _lane, _priority, _payload, _waiting_key, _at, _delay, _expires_at,
-                            _expires_in, _user_id, _tenant, _rights, _trace, _leads_lane)
+                            _expires_in, _user_id, _tenant, _rights, _trace, _leads_lane, drawn)
                     AS given (kind, queue, lane, priority, payload, waiting_key, at, delay, expires_at,
-                              expires_in, user_id, tenant, rights, trace, leads_lane)
+                              expires_in, user_id, tenant, rights, trace, leads_lane, drawn_id)
                 WHERE first_pass OR waiting_key IN (SELECT unnest(_keys))
             ) AS new
             ORDER BY waiting_key COLLATE "C"  -- one order for all, so that rival batches cannot deadlock
