@@ -76,7 +76,10 @@ class Context(Generic[StateT]):
 
     def report(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Publish progress. It never waits, so call it as often as you like."""
-        if not all(isinstance(number, int | float) and math.isfinite(number) for number in (done, total or 0)):
+        if not all(
+            isinstance(number, int | float) and math.isfinite(number)
+            for number in (done, 0 if total is None else total)
+        ):
             raise ConfigurationError("done and total must be finite numbers")
         run = self._run
         if not run.ended:

@@ -108,26 +108,25 @@ def require_async(function: object, role: str) -> str:
     return name
 
 
+def accepts(function: Callable[..., object], *args: None, **keywords: None) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **keywords)
+    except TypeError:
+        return False
+    return True
+
+
 def _inspect(function: Callable[..., Coroutine[Any, Any, Any]], caller: FrameType) -> list[Handler]:
     name = require_async(function, "handler")
-    signature = inspect.signature(function)
-    parameters = list(signature.parameters.values())
-
-    def accepts(*args: None, **keywords: None) -> bool:
-        try:
-            signature.bind(*args, **keywords)
-        except TypeError:
-            return False
-        return True
-
+    parameters = list(inspect.signature(function).parameters.values())
     call, wants_context = function, True
-    if len(parameters) > 1 and parameters[1].kind is parameters[1].KEYWORD_ONLY and accepts(None, ctx=None):
+    if accepts(function, None, None):
+        wants_context = not accepts(function, None) or _is_context(parameters[:2][-1])
+    elif accepts(function, None, ctx=None) and "ctx" in [parameter.name for parameter in parameters]:
         call = lambda job, ctx: function(job, ctx=ctx)  # noqa: E731
-    elif accepts(None) and not (
-        accepts(None, None) and _is_context(parameters[-1] if len(parameters) < 2 else parameters[1])
-    ):
+    elif accepts(function, None):
         wants_context = False
-    elif not accepts(None, None):
+    else:
         raise ConfigurationError(f"handler {name} must take (job) or (job, ctx)")
 
     annotation = _resolve(parameters[0].annotation, function, caller, name)

@@ -18,7 +18,7 @@ from asyncjobs._api.steering import Steering
 from asyncjobs._app import App
 from asyncjobs._durations import Duration
 from asyncjobs._errors import ConfigurationError, UsageError
-from asyncjobs._handlers import Function, Handlers, require_async
+from asyncjobs._handlers import Function, Handlers, accepts, require_async
 from asyncjobs._principal import LoadRights, SettingsFor
 from asyncjobs._settings import SettingKeywords, Settings
 from asyncjobs._store import migrations
@@ -65,7 +65,9 @@ class Jobs(Handlers, Scheduling, Reading, Steering, Overview):
 
     def middleware(self, function: Function) -> Function:
         """Wrap every run in `async def function(job, ctx, call_next)`. The first one registered is the outermost."""
-        require_async(function, "middleware")
+        name = require_async(function, "middleware")
+        if not accepts(function, None, None, None):
+            raise ConfigurationError(f"middleware {name} must take (job, ctx, call_next)")
         self._app.middleware.append(function)
         return function
 

@@ -116,7 +116,7 @@ def to_record(row: Iterable[Any]) -> JobRecord:
     return JobRecord(
         id=id,
         kind=kind,
-        payload=fields if isinstance(fields, dict) else {"unreadable": payload},
+        payload=fields if isinstance(fields, dict) else {} if payload is None else {"unreadable": payload},
         state=State(state) if state in State._value2member_map_ else State.DEAD,
         queue=queue,
         lane=lane,

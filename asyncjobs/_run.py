@@ -63,6 +63,8 @@ class Run:
     #: The handler has ended or been given up on, and `outcome` is being committed.
     ended = False
     outcome: Outcome = COMPLETED
+    #: The failure as the log may show it, once the fence has let it count.
+    failed_with: str | None = None
     #: A commit's reply was lost, so a refusal by the fence may mean that it succeeded.
     in_doubt = False
     #: Whose slot it takes: the track that it was claimed on, or None if it was reaped.

@@ -55,7 +55,7 @@ class UnitOfWork(Queries):
         _check_save(run)
         _refuse_other_transaction(run)
         app, store = run.workplace.app, run.workplace.store
-        async with store.transaction(run.settings, Purpose.HANDLER) as scope:
+        async with store.transaction(run.settings, Purpose.JOB) as scope:
             await flush(run, scope.session)
             owned = await transitions.renew(scope.session.call, [run], app.settings.lease)
             if not owned or any(cancelling for _, cancelling in owned.values()):
@@ -102,7 +102,7 @@ async def in_transaction(run: Run, begin: Callable[[], Awaitable[Session]] | Non
         _refuse_other_transaction(run)
         run.scope = Scope(store, run.settings)
         try:
-            await run.scope.open(begin or (lambda: store.driver.begin(Purpose.HANDLER)))
+            await run.scope.open(begin or (lambda: store.driver.begin(Purpose.JOB)))
         except BaseException:
             run.scope = None
             raise

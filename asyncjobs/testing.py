@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from asyncjobs._errors import UsageError
 from asyncjobs._job import Job
@@ -62,7 +62,11 @@ class FakeQueue:
         self._workplace = workplace
         self._store = workplace.store
 
-    async def enqueued(self, job_type: type[JobT] | None = None) -> list[JobT]:
+    @overload
+    async def enqueued(self) -> list[Job]: ...
+    @overload
+    async def enqueued(self, job_type: type[JobT]) -> list[JobT]: ...
+    async def enqueued(self, job_type: type[Job] | None = None) -> list[Any]:
         """The waiting jobs of a type, or of every type that has a handler, in the order in which they were enqueued."""
         handlers = self._workplace.app.handlers()
         rows = await self._waiting(job_type)
@@ -70,7 +74,7 @@ class FakeQueue:
             return [decode(job_type, row[2]) for row in rows]
         if unknown := {row[1] for row in rows} - handlers.keys():
             raise UsageError(f"{min(unknown)} has no handler, so pass its class to enqueued()")
-        return [decode(handlers[row[1]].job_class, row[2]) for row in rows if not handlers[row[1]].is_hook]  # type: ignore[misc]
+        return [decode(handlers[row[1]].job_class, row[2]) for row in rows if not handlers[row[1]].is_hook]
 
     async def records(self, job_type: type[Job] | None = None) -> list[JobRecord]:
         """The records of the waiting jobs, which show their lanes and due times."""

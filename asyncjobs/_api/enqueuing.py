@@ -76,7 +76,8 @@ class Enqueuing:
         if run is not None and run.scope is not None and run.writes and not run.ended:
             async with in_transaction(run):
                 pass  # flushed here, what the handler has buffered cannot be undone with the savepoint
-        async with store.transaction(self._app.settings_for(current_principal()), Purpose.APP) as scope:
+        purpose = Purpose.APP if run is None else Purpose.BESIDE_JOB
+        async with store.transaction(self._app.settings_for(current_principal()), purpose) as scope:
             yield Transaction(scope)
 
     async def _write(self, rows: list[NewJob], connection: object) -> list[int | None]:

@@ -30,7 +30,7 @@ def check_filters(filters: Filters) -> dict[str, Any]:
     state, kind, lane, queue = filters.get("state"), filters.get("kind"), filters.get("lane"), filters.get("queue")
     if isinstance(kind, type) and issubclass(kind, Job):
         kind = kind.__job_type__.kind
-    state = None if state is None else _to_state(state).value
+    state = None if state is None else to_state(state).value
     queue = None if queue is None else to_name(queue, "queue")
     return {
         "state": state,
@@ -52,7 +52,7 @@ def _tenant(asked: Key | None) -> str | None:
     return asked if in_force in (None, asked) else ""  # no job has the empty tenant
 
 
-def _to_state(state: State | str) -> State:
+def to_state(state: State | str) -> State:
     try:
         return State(str(state).strip().lower().replace("canceled", "cancelled"))
     except ValueError:

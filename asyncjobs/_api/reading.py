@@ -11,6 +11,8 @@ from asyncjobs._names import to_int, to_job_id
 from asyncjobs._records import JobRecord, to_record
 from asyncjobs._store.scope import ambient_run, enclosing
 
+_BRIEF = 4096
+
 
 class Reading:
     _app: App
@@ -22,10 +24,20 @@ class Reading:
         return to_record(rows[0]) if rows else None
 
     async def find(
-        self, *, limit: int = 100, after: int | None = None, newest_first: bool = False, **filters: Unpack[Filters]
+        self,
+        *,
+        limit: int = 100,
+        after: int | None = None,
+        newest_first: bool = False,
+        brief: bool = False,
+        **filters: Unpack[Filters],
     ) -> list[JobRecord]:
-        """Jobs by id. For the next page, pass the last one's id as `after`."""
+        """Jobs by id. For the next page, pass the last one's id as `after`.
+
+        `brief` is for lists: it leaves out payloads and results over 4 kB, and all but the latest errors.
+        """
         params = check_filters(filters) | {"limit": to_int(limit, "limit", 1), "newest_first": bool(newest_first)}
+        params["longest"] = _BRIEF if brief else None
         if after is not None:
             params["before" if newest_first else "after"] = to_int(after, "after", 0, 2**63 - 1)
         return [to_record(row) for row in await self._app.store.read("find.records", params)]
@@ -48,6 +60,8 @@ class Reading:
             if run is not None and not run.ended and run.workplace.store is store:
                 if run.id == id:
                     raise UsageError(f"job {id} cannot wait for itself")
+                if self._app.faked:
+                    raise UsageError(f"the test kit runs jobs one at a time, so job {id} cannot end before this one")
                 if run.lane is not None and run.lane == record.lane:
                     raise UsageError(f"job {id} is behind this one in their lane, so the wait would never end")
             if scope is not None and store.driver.one_writer:

@@ -1,9 +1,9 @@
 """What the store asks of a database driver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, suppress
-from enum import Enum, auto
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from enum import Enum, Flag, auto
 from typing import Any, Protocol
 
 from asyncjobs._store.catalog import Catalog, Params
@@ -26,14 +26,16 @@ class Row(Protocol):
 Call = Callable[[str, Params], Awaitable[Sequence[Row]]]
 
 
-class Purpose(Enum):
+class Purpose(Flag):
     """Whose transaction it is, which decides how long it may wait and be waited for."""
 
     OWN = auto()  # the library's statements alone
     SHARED = auto()  # the commit of several jobs
     ALONE = auto()  # the commit of one job
     APP = auto()  # jobs.transaction()
-    HANDLER = auto()  # ctx.db.begin()
+    JOB = auto()  # ctx.db.begin()
+    BESIDE_JOB = auto()  # jobs.transaction() in a handler
+    IN_HANDLER = JOB | BESIDE_JOB
 
 
 class Trouble(Enum):
@@ -148,6 +150,15 @@ class Driver(ABC):
         """Open a handler's transaction on one of the app's connections. The caller releases `locks` when it ends."""
         await connect()
         await begin()
+
+    @asynccontextmanager
+    async def transaction(self, purpose: Purpose = Purpose.OWN, *, take_turns: bool = False) -> AsyncIterator[Session]:
+        """A transaction that is rolled back unless the block commits it."""
+        session = await self.begin(purpose, take_turns=take_turns)
+        try:
+            yield session
+        finally:
+            await session.close()
 
     @abstractmethod
     def listening(self, hear: Callable[[str], None] | None) -> AbstractAsyncContextManager[object]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from asyncjobs._errors import UsageError
 from asyncjobs._store import inserts
 from asyncjobs._store.bell import Bell
-from asyncjobs._store.driver import Driver, Purpose, Trouble
+from asyncjobs._store.driver import Driver, Trouble
 from asyncjobs._store.inserts import NewJob
 from asyncjobs._tasks import detached, end
 
@@ -52,16 +52,14 @@ class Merger:
 
     async def _alone(self, jobs: Sequence[NewJob]) -> list[int | None]:
         for tries_left in reversed(range(5)):
-            session = await self._driver.begin(Purpose.OWN)
             try:
-                ids = await inserts.insert_all(session.call, jobs)
-                await session.commit()
+                async with self._driver.transaction() as session:
+                    ids = await inserts.insert_all(session.call, jobs)
+                    await session.commit()
                 break
             except Exception as error:
                 if not tries_left or self._driver.trouble(error) is not Trouble.CONFLICT:
                     raise
-            finally:
-                await session.close()
         self._bell.ring(inserts.signal_for(jobs))
         return ids
 

@@ -4,7 +4,7 @@ import shlex
 
 from asyncjobs._errors import MigrationError
 from asyncjobs._store.catalog import Catalog
-from asyncjobs._store.driver import Call, Driver, Purpose
+from asyncjobs._store.driver import Call, Driver
 
 
 async def pending(driver: Driver) -> list[str]:
@@ -17,16 +17,13 @@ async def migrate(driver: Driver) -> list[str]:
     """Apply what is missing, all or nothing, and return its names. Needs no rights when nothing is."""
     if not await pending(driver):
         return []
-    session = await driver.begin(Purpose.OWN)
-    try:
+    async with driver.transaction() as session:
         await session.script("migrate.prepare")
         names = await _missing(driver.catalog, session.call)  # a rival may have got the lock first
         for name in names:
             await session.run_script(_script(driver.catalog, name))
         await session.commit()
         return names
-    finally:
-        await session.close()
 
 
 async def pending_sql(driver: Driver) -> str:
@@ -51,12 +48,9 @@ def needed(driver: Driver, reason: str) -> MigrationError:
 
 
 async def uninstall(driver: Driver) -> None:
-    session = await driver.begin(Purpose.OWN)
-    try:
+    async with driver.transaction() as session:
         await session.script("migrate.uninstall")
         await session.commit()
-    finally:
-        await session.close()
 
 
 async def _missing(catalog: Catalog, call: Call) -> list[str]:

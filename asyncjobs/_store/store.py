@@ -137,7 +137,7 @@ class Store:
     async def _outermost(self, scope: Scope, purpose: Purpose) -> AsyncIterator[None]:
         await scope.open(lambda: self.driver.begin(purpose))
         try:
-            if purpose is Purpose.APP:
+            if purpose in Purpose.APP | Purpose.BESIDE_JOB:
                 await scope.expose()
             yield
             await scope.ready(thorough=True)

@@ -57,8 +57,16 @@ async def claim(
     return Claim(rows, again_in, bool(spare), bool(expired), position)
 
 
-async def end(call: Call, runs: Sequence[Ended], *, impatient: bool = False) -> set[int]:
-    """Record the outcomes of runs with distinct ids. Returns the ids that the fence let through."""
+def idle_limit(lease: float) -> int:
+    """For how many milliseconds a worker that has gone silent may keep rows locked."""
+    return min(int(max(lease, 2) * 1000), 2**31 - 1)
+
+
+async def end(call: Call, runs: Sequence[Ended], *, impatient: bool = False, lease: float | None = None) -> set[int]:
+    """Record the outcomes of runs with distinct ids. Returns the ids that the fence let through.
+
+    With `lease`, the transaction ends if it is then left idle for that long.
+    """
     over, back = [], []
     for run in runs:
         state, error, failure, result, delay, refund, hold, suspect = run.outcome
@@ -68,7 +76,8 @@ async def end(call: Call, runs: Sequence[Ended], *, impatient: bool = False) -> 
             over.append((run.id, run.token, state._value_, error, failure, result, run.progress))
     rows: list[Row] = []
     if over:
-        rows += await call("complete", {"columns": _COMPLETE, "rows": over, "impatient": impatient})
+        params = {"columns": _COMPLETE, "rows": over, "impatient": impatient, "idle_limit": lease and idle_limit(lease)}
+        rows += await call("complete", params)
     if back:
         params = {"columns": _RELEASE, "rows": back, "impatient": impatient, "failures_kept": _FAILURES_KEPT}
         rows += await call("release", params)

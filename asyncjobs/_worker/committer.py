@@ -94,16 +94,13 @@ class Committer:
     async def _write_together(self, runs: list[Run], take_turns: bool) -> set[int]:
         if _one_statement(runs):
             return await transitions.end(self._driver.write, runs, impatient=True)
-        session = await self._driver.begin(Purpose.SHARED, take_turns=take_turns)
-        try:
+        async with self._driver.transaction(Purpose.SHARED, take_turns=take_turns) as session:
             # The fence comes first here, to leave out the statements of stale runs.
             owned = await transitions.end(session.call, runs)
             await self._configure(session, runs)
             await self._write_work(session, [run for run in runs if run.id in owned])
             await session.commit()
             return owned
-        finally:
-            await session.close()
 
     async def _commit_alone(self, run: Run) -> None:
         pauses, tries = backoff(0.5), 0
@@ -111,21 +108,24 @@ class Committer:
             if run.interruption is Interruption.CANCELLED and run.outcome.state is State.COMPLETED:
                 return self.submit(run, CANCELLED)
             try:
-                async with self._room_aside:
-                    session = await self._driver.begin(Purpose.ALONE)
-                    try:
-                        await self._configure(session, [run])
-                        if owned := await self._write_fenced(session, run):
-                            await session.commit()
-                    finally:
-                        await session.close()
+                async with self._room_aside, self._driver.transaction(Purpose.ALONE) as session:
+                    await self._configure(session, [run])
+                    if owned := await self._write_fenced(session, run):
+                        await session.commit()
                 return self._settle([run], owned)
             except Exception as error:
                 trouble = self._note(error, [run])
                 tries += trouble in (Trouble.CUT, Trouble.CONFLICT)
-                if trouble is Trouble.FAULT or tries > _FREE_TRIES:
+                if tries > _FREE_TRIES or (trouble is Trouble.FAULT and not await self._clear_the_way(run)):
                     return self._fail(run, error)
             await asyncio.sleep(next(pauses))
+
+    async def _clear_the_way(self, run: Run) -> bool:
+        """A job that was copied back from history by hand could never go there again, and would keep its lane."""
+        try:
+            return bool(await self._driver.write("tidy.old_record", {"id": run.id}))
+        except Exception:
+            return False
 
     async def _end_transaction(self, run: Run, scope: Scope) -> None:
         """For a job whose handler opened its transaction."""
@@ -150,7 +150,7 @@ class Committer:
     async def _write_fenced(self, session: Session, run: Run) -> set[int]:
         # The fence comes last here, so that the lease can be renewed while the statements wait for locks.
         await self._write_work(session, [run])
-        return await transitions.end(session.call, [run])
+        return await transitions.end(session.call, [run], lease=self._app.settings.lease)
 
     async def _configure(self, session: Session, runs: Sequence[Run]) -> None:
         if settings := next((run.settings for run in runs if run.writes), None):

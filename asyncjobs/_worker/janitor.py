@@ -7,7 +7,6 @@ from collections.abc import Callable
 from asyncjobs._run import Workplace
 from asyncjobs._store import transitions
 from asyncjobs._store.bell import LANED, PLAIN
-from asyncjobs._store.driver import Purpose
 from asyncjobs._store.outcome import EXPIRED, Unclaimed
 from asyncjobs._store.stats import read_stats
 from asyncjobs._tasks import Alarm
@@ -33,13 +32,10 @@ class Janitor:
         await _rest(started)
 
     async def cancel_expired(self) -> int:
-        session = await self._driver.begin(Purpose.OWN)
-        try:
+        async with self._driver.transaction() as session:
             rows = await session.call("tidy.expired", {"limit": _BATCH})
             ids = await transitions.end(session.call, [Unclaimed(row[0], EXPIRED) for row in rows])
             await session.commit()
-        finally:
-            await session.close()
         self._store.watcher.ended(ids)
         self.tallied.ring()
         return len(ids)

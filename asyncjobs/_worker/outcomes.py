@@ -66,10 +66,9 @@ def death_notice(run: Run, error: str | None) -> list[NewJob] | None:
 
 def _failed(run: Run, error: str, logged: str, traceback: str | None = None, delay: float | None = None) -> Outcome:
     failure = json.dumps([run.attempt, error, traceback])
+    run.failed_with = logged
     if run.attempt >= _max_attempts(run):
-        log.error("%s failed its last attempt, %d, and is dead: %s", run, run.attempt, logged, extra=run.fields)
         return Outcome(State.DEAD, error, failure)
-    log.warning("%s failed attempt %d, and will be retried: %s", run, run.attempt, logged, extra=run.fields)
     if delay is None:
         delay = retry_delay(run.attempt, run.workplace.app.settings)
     return Outcome(State.WAITING, error, failure, delay=delay, hold=run.handler.options.hold_lane, suspect=False)

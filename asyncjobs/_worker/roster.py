@@ -8,7 +8,7 @@ from asyncjobs._log import log
 from asyncjobs._records import State
 from asyncjobs._run import Run, Workplace
 from asyncjobs._store.driver import Row
-from asyncjobs._store.outcome import HANDED_BACK
+from asyncjobs._store.outcome import COMPLETED, HANDED_BACK
 from asyncjobs._worker.outcomes import LOST_LEASE
 
 # A handler is stopped when this much of its lease has passed without a renewal.
@@ -49,8 +49,8 @@ class Roster:
         """Forget the runs, and report how they ended."""
         self.forget([*committed, *lost])
         for run in committed:
-            if run.outcome is HANDED_BACK and run.begun:
-                log.warning("%s was interrupted, and has been handed back", run, extra=run.fields)
+            if run.outcome is not COMPLETED:
+                _report(run)
         for run in lost:
             if run.in_doubt:
                 log.info("%s had already been committed, or has lost its lease", run, extra=run.fields)
@@ -68,3 +68,16 @@ class Roster:
             }
             for event, runs in events.items():
                 instruments.count(event, runs)
+
+
+def _report(run: Run) -> None:
+    if run.outcome.state is State.DEAD:
+        log.error(
+            "%s failed its last attempt, %d, and is dead: %s", run, run.attempt, run.failed_with, extra=run.fields
+        )
+    elif run.outcome.failure:
+        log.warning(
+            "%s failed attempt %d, and will be retried: %s", run, run.attempt, run.failed_with, extra=run.fields
+        )
+    elif run.outcome is HANDED_BACK and run.begun:
+        log.warning("%s was interrupted, and has been handed back", run, extra=run.fields)

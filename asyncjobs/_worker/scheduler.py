@@ -7,7 +7,7 @@ from asyncjobs._records import to_datetime
 from asyncjobs._run import Workplace
 from asyncjobs._schedule import Schedule
 from asyncjobs._store import inserts
-from asyncjobs._store.driver import Purpose, Row
+from asyncjobs._store.driver import Row
 from asyncjobs._worker.loops import Complaints
 
 # The database's clock decides, so read it again now and then.
@@ -67,15 +67,12 @@ class Scheduler:
         job = await schedule.make_job()
         tick = schedule.cadence.tick_for(due, to_datetime(now)).timestamp()
         following = schedule.due(tick, now).timestamp()
-        session = await self._driver.begin(Purpose.OWN)
-        try:
+        async with self._driver.transaction() as session:
             params = {"name": schedule.name, "previous": tick_at, "tick_at": tick, "next_run_at": following}
             if not await session.call("schedules.tick", params):
                 return min(following, now + 0.05)  # a rival has fired it: read what it recorded
             ids = await inserts.insert(session.call, [job], impatient=True)
             await session.commit()
-        finally:
-            await session.close()
         self._store.bell.ring(inserts.signal_for([job]))
         self._app.count_enqueued([job], ids)
         return following

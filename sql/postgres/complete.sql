@@ -2,11 +2,14 @@
 -- being cancelled can end in no other way.
 CREATE FUNCTION {routine}(
     _id bigint[], _token bigint[], _state text[], _error text[], _failure text[], _result text[], _progress text[],
-    _impatient boolean
+    _impatient boolean, _idle_limit integer
 ) RETURNS SETOF bigint {planned} AS $$
 BEGIN
     IF _impatient THEN
         PERFORM set_config('lock_timeout', '10ms', true);
+    END IF;
+    IF _idle_limit IS NOT NULL THEN  -- in a transaction that the handler began, and so has none yet
+        PERFORM set_config('idle_in_transaction_session_timeout', _idle_limit::text, true);
     END IF;
     RETURN QUERY
     WITH ended AS (

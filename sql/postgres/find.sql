@@ -1,8 +1,11 @@
 -- name: records
-SELECT id, kind, payload, state, queue, lane, priority, attempts,
+-- Before the backlog is analysed, any plain condition looks rare enough for a full scan; coalesce hides that guess.
+SELECT id, kind, CASE WHEN octet_length(payload) > :longest::integer THEN NULL ELSE payload END,
+       state, queue, lane, priority, attempts,
        date_part('epoch', run_at), date_part('epoch', created_at), date_part('epoch', started_at),
        date_part('epoch', finished_at), date_part('epoch', expires_at),
-       user_id, tenant, progress, failures, error, result
+       user_id, tenant, progress, coalesce(right(failures, 4 * :longest::integer), failures), error,
+       CASE WHEN octet_length(result) > :longest::integer THEN NULL ELSE result END
 FROM (
     (SELECT id, kind, payload, CASE WHEN leased_until IS NULL THEN 'waiting' ELSE 'running' END AS state,
             queue, lane, priority, attempts, run_at, created_at, started_at, NULL::timestamptz AS finished_at,
@@ -10,11 +13,11 @@ FROM (
      FROM {schema}.jobs
      WHERE true
        AND id = ANY (:ids::bigint[])                                              -- if :ids
-       AND (:state = 'waiting' AND leased_until IS NULL OR :state = 'running' AND leased_until IS NOT NULL)  -- if :state
-       AND kind = :kind                                                           -- if :kind
-       AND queue = :queue                                                         -- if :queue
+       AND (:state = 'waiting' AND coalesce(token IS NULL, false) OR :state = 'running' AND leased_until IS NOT NULL)  -- if :state
+       AND coalesce(kind = :kind, false)                                          -- if :kind
+       AND coalesce(queue = :queue, false)                                        -- if :queue
        AND lane = :lane AND (leased_until IS NULL OR leased_until IS NOT NULL)    -- if :lane
-       AND tenant = :tenant                                                       -- if :tenant
+       AND coalesce(tenant = :tenant, false)                                      -- if :tenant
        AND id > :after::bigint                                                    -- if :after
        AND id < :before::bigint                                                   -- if :before
      ORDER BY id

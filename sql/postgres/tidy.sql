@@ -21,6 +21,9 @@ BEGIN
     SELECT count(*) FROM purged;
 END $$;
 
+-- name: old_record
+DELETE FROM {schema}.history WHERE id = :id AND EXISTS (SELECT 1 FROM {schema}.jobs WHERE id = :id) RETURNING id;
+
 -- name: fold_tallies
 WITH bucketed AS (
     SELECT ctid, queue, state,

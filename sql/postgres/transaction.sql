@@ -4,9 +4,14 @@ BEGIN;
 -- name: begin_read
 BEGIN READ ONLY;
 
+-- name: begin_own
+-- Here and below, the locks of a worker that freezes or vanishes end with its lease.
+BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL idle_in_transaction_session_timeout = {lease_ms};
+
 -- name: begin_shared
 -- For a commit that jobs share. No job waits long for a neighbour, or has a neighbour satisfy its deferred
--- constraint; one that needs more fails here and then commits alone. A frozen worker's locks end with its lease.
+-- constraint; one that needs more fails here and then commits alone.
 BEGIN;
 SET CONSTRAINTS ALL IMMEDIATE;
 SET LOCAL lock_timeout = '10ms';

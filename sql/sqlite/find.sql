@@ -1,8 +1,10 @@
 -- name: records
 -- A partial index is used only where its condition is spelled out.
 SELECT * FROM (
-    SELECT id, kind, payload, iif(leased_until IS NULL, 'waiting', 'running'), queue, lane, priority, attempts,
-           run_at, created_at, started_at, NULL, expires_at, user_id, tenant, progress, failures, NULL, NULL
+    SELECT id, kind, iif(:longest AND length(payload) > :longest, NULL, payload),
+           iif(leased_until IS NULL, 'waiting', 'running'), queue, lane, priority, attempts,
+           run_at, created_at, started_at, NULL, expires_at, user_id, tenant, progress,
+           coalesce(substr(failures, -4 * :longest), failures), NULL, NULL
     FROM {schema}_jobs
     WHERE true
       AND id IN (SELECT value FROM json_each(:ids))                               -- if :ids
@@ -19,8 +21,10 @@ SELECT * FROM (
 )
 UNION ALL
 SELECT * FROM (
-    SELECT id, kind, payload, state, queue, lane, priority, attempts,
-           run_at, created_at, started_at, finished_at, NULL, user_id, tenant, progress, failures, error, result
+    SELECT id, kind, iif(:longest AND length(payload) > :longest, NULL, payload), state, queue, lane, priority, attempts,
+           run_at, created_at, started_at, finished_at, NULL, user_id, tenant, progress,
+           coalesce(substr(failures, -4 * :longest), failures), error,
+           iif(:longest AND length(result) > :longest, NULL, result)
     FROM {schema}_history
     WHERE true
       AND id IN (SELECT value FROM json_each(:ids))                               -- if :ids

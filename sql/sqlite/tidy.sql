@@ -9,6 +9,9 @@ DELETE FROM {schema}_history WHERE id IN (
 );
 SELECT changes();
 
+-- name: old_record
+DELETE FROM {schema}_history WHERE id = :id AND EXISTS (SELECT 1 FROM {schema}_jobs WHERE id = :id) RETURNING id;
+
 -- name: fold_tallies
 INSERT INTO {schema}_tallies (minute, queue, state, jobs)
 SELECT 0, queue, state, sum(jobs) FROM {schema}_tallies WHERE minute > 0 AND minute < :now / 60 - 1500

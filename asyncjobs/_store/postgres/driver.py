@@ -16,6 +16,7 @@ from asyncjobs._store.location import PostgresLocation
 from asyncjobs._store.postgres.line import Line
 from asyncjobs._store.postgres.pool import Pool
 from asyncjobs._store.postgres.session import AsyncpgSession
+from asyncjobs._store.transitions import idle_limit
 
 _OLDEST_VERSION = 15
 _STATEMENT_CACHE = 100
@@ -35,7 +36,7 @@ class PostgresDriver(Driver):
         super().__init__(Catalog("postgres", settings.schema_name), display)
         self._database = database
         self._init = init
-        self._lease_ms = min(int(max(settings.lease, 2) * 1000), 2**31 - 1)
+        self._lease_ms = idle_limit(settings.lease)
         self._patience = min(max(settings.lease / 3, 2), 10)
         self._pool = Pool(self.catalog, display)
         self._line_pool = Pool(self.catalog, display) if own else self._pool
@@ -111,7 +112,7 @@ class PostgresDriver(Driver):
             await session.close()
 
     async def begin(self, purpose: Purpose, *, take_turns: bool = False) -> Session:
-        if purpose is Purpose.HANDLER:
+        if purpose in Purpose.IN_HANDLER:
             await self._handlers.acquire()
             try:
                 session = await self._pool.acquire()
@@ -127,11 +128,11 @@ class PostgresDriver(Driver):
                 session.on_close = asyncio.get_running_loop().call_later(6 * self._patience, session.terminate).cancel
                 script = self.catalog.script("transaction.begin_shared", lease_ms=self._lease_ms)
                 await session.run_script(script + (self.catalog.script("transaction.take_turns") if take_turns else ""))
-            elif purpose is Purpose.ALONE:
-                await session.script("transaction.begin_alone", lease_ms=self._lease_ms)
+            elif purpose in Purpose.OWN | Purpose.ALONE:
+                await session.script(f"transaction.begin_{str(purpose.name).lower()}", lease_ms=self._lease_ms)
             else:
                 # At a stricter level, the fence could not touch a row whose lease has been renewed meanwhile.
-                await session.begin_nestable(None if purpose is Purpose.APP else "read_committed")
+                await session.begin_nestable("read_committed" if purpose is Purpose.JOB else None)
         except BaseException:
             await session.close()
             raise

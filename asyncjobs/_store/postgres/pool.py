@@ -1,7 +1,7 @@
 """Lends asyncpg connections, and takes them back in a known state whatever happened to them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
@@ -9,8 +9,8 @@ from weakref import WeakSet
 import asyncpg
 
 from asyncjobs._errors import DatabaseUnavailable
-from asyncjobs._store.catalog import Catalog
-from asyncjobs._store.driver import Init
+from asyncjobs._store.catalog import Catalog, Params
+from asyncjobs._store.driver import Init, Row
 from asyncjobs._store.location import PostgresLocation
 from asyncjobs._store.postgres.session import AsyncpgSession
 
@@ -26,7 +26,7 @@ class Pool:
         self.pool: Any = None
         self.lent: set[PooledSession] = set()
         self.reset: str | None = None  # the app's pool resets its connections as the app wishes
-        self._display = display
+        self.display = display
         self._opened: WeakSet[Any] | None = None
 
     async def open(self, location: PostgresLocation, size: int, init: Init | None, cache: int) -> None:
@@ -57,7 +57,9 @@ class Pool:
         try:
             raw = await self.pool.acquire()
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-            raise DatabaseUnavailable(f"cannot connect to {self._display}: {error or type(error).__name__}") from error
+            raise DatabaseUnavailable(
+                f"cannot connect to {self.display}: {str(error) or type(error).__name__}"
+            ) from error
         return PooledSession(self, raw)
 
     def sever(self) -> None:
@@ -81,7 +83,15 @@ class PooledSession(AsyncpgSession):
         self.on_close: Callable[[], object] | None = None
         self._pool = pool
         self._transaction: Any = None
+        self._read_only = False
         pool.lent.add(self)
+
+    async def call(self, name: str, params: Params) -> Sequence[Row]:
+        try:
+            return await super().call(name, params)
+        except asyncpg.ReadOnlySQLTransactionError as error:
+            self._read_only = True  # after a failover, only a new connection finds the new primary
+            raise DatabaseUnavailable(f"{self._pool.display} is read-only: {error}") from error
 
     async def begin_nestable(self, isolation: str | None) -> None:
         """Begin through asyncpg, so that the app's own `connection.transaction()` is a savepoint, not a commit."""
@@ -101,6 +111,7 @@ class PooledSession(AsyncpgSession):
         if self not in self._pool.lent:
             return
         self._pool.lent.remove(self)
+        discard |= self._read_only
         try:
             if not discard and (self.exposed or not self.clean):
                 discard = True

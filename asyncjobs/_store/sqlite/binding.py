@@ -20,10 +20,15 @@ _ROW_COLUMN = re.compile(r"\{row\.(\w+)\}")
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|\w[\w$]*|\$(\d+)|(\?)""", re.DOTALL)
 
 
+class _Arguments(dict[str, Any]):
+    def __missing__(self, name: str) -> None:
+        """As on PostgreSQL, a parameter that is not given is null."""
+
+
 def bind(catalog: Catalog, name: str, params: Params) -> tuple[tuple[str, ...], dict[str, Any]]:
     """A catalog script's statements, and their arguments. Lists go as JSON."""
     statements = split(catalog.render(name, params), params.get("columns", ()))
-    return statements, {key: to_json(v).decode() if type(v) is list else v for key, v in params.items()}
+    return statements, _Arguments({key: to_json(v).decode() if type(v) is list else v for key, v in params.items()})
 
 
 @lru_cache(maxsize=1024)

@@ -7,8 +7,9 @@ import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from asyncjobs._errors import ConfigurationError, DatabaseUnavailable, UsageError
 from asyncjobs._settings import Settings
@@ -16,6 +17,7 @@ from asyncjobs._store.catalog import Catalog, Params
 from asyncjobs._store.driver import Driver, Init, Purpose, Row, Session, SessionSettings, Step, Trouble, WriteRefused
 from asyncjobs._store.sqlite.binding import bind
 from asyncjobs._store.sqlite.changes import Changes
+from asyncjobs._store.sqlite.connection import Lendable
 from asyncjobs._store.sqlite.session import Link, SqliteSession, run_statements
 
 T = TypeVar("T")
@@ -105,9 +107,9 @@ class SqliteDriver(Driver):
 
     async def begin(self, purpose: Purpose, *, take_turns: bool = False) -> Session:
         # A handler waits as long as it takes: another's transaction must not cost it an attempt.
-        timeout = None if purpose is Purpose.HANDLER else _LOCK_TIMEOUT
+        timeout = None if purpose in Purpose.IN_HANDLER else _LOCK_TIMEOUT
         with ExitStack() as locks:
-            if purpose in (Purpose.APP, Purpose.HANDLER):
+            if purpose in Purpose.APP | Purpose.IN_HANDLER:
                 await self._take(self._lending, None)
                 locks.callback(self._lending.release)
             await self._take(self._writing, timeout)
@@ -209,7 +211,8 @@ class SqliteDriver(Driver):
             await session.script("connection.setup")
             if self._init is not None:
                 await self._init(link.raw)
-                await link.run(sqlite3.Connection.commit)
+                await link.run(partial(_end, sqlite3.Connection.commit))
+            await link.run(lambda connection: cast("Lendable", connection).remember())
             if not writer:
                 await session.script("connection.read_only")
         except BaseException as error:
@@ -243,7 +246,7 @@ class _WriterSession(SqliteSession):
         self._committed = False
 
     async def commit(self) -> None:
-        await super().commit()
+        await self.link.run(partial(_end, sqlite3.Connection.commit))
         self._committed = True
 
     async def close(self, *, discard: bool = False) -> None:
@@ -255,11 +258,16 @@ class _WriterSession(SqliteSession):
                 try:
                     # Unconditionally: a cancelled statement goes on, and a cancelled BEGIN takes the lock later.
                     await self.link.interrupt()
-                    await self.link.run(sqlite3.Connection.rollback)
+                    await self.link.run(partial(_end, sqlite3.Connection.rollback))
                 except Exception:
                     discard = True
             if discard:
                 await self._drop(self.link)
+
+
+def _end(ending: Callable[[sqlite3.Connection], None], connection: sqlite3.Connection) -> None:
+    cast("Lendable", connection).take_back()
+    ending(connection)
 
 
 def _code(error: sqlite3.Error) -> int:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import aiosqlite
 
 from asyncjobs._store.driver import Session
+from asyncjobs._store.sqlite.connection import Lendable
 from asyncjobs._store.sqlite.driver import BUSY_TIMEOUT, SqliteDriver
 from asyncjobs._store.sqlite.session import BorrowedSession, Link
 
@@ -35,7 +36,9 @@ class ThreadedDriver(SqliteDriver):
     async def connect(self, *, create: bool) -> Link:
         uri = self.uri(create=create)
         # With IMMEDIATE, what a handler writes after a commit of its own is in a transaction again, and so fenced.
-        connection = aiosqlite.connect(uri, uri=True, timeout=BUSY_TIMEOUT, isolation_level="IMMEDIATE")
+        connection = aiosqlite.connect(
+            uri, uri=True, timeout=BUSY_TIMEOUT, isolation_level="IMMEDIATE", factory=Lendable
+        )
         opening = asyncio.ensure_future(connection)
         try:
             return ThreadLink(await asyncio.shield(opening))
@@ -43,6 +46,7 @@ class ThreadedDriver(SqliteDriver):
             # A thread that is left behind would keep the process from exiting.
             await asyncio.gather(opening, return_exceptions=True)
             await connection.close()
+            await asyncio.to_thread(connection._thread.join)  # aiosqlite does not wait for it when connecting fails
             raise
 
     def borrow(self, connection: object) -> Session | None:
