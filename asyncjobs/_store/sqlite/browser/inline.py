@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from asyncjobs._store.driver import Session
 from asyncjobs._store.sqlite.browser.connection import Connection
+from asyncjobs._store.sqlite.connection import Lendable
 from asyncjobs._store.sqlite.driver import SqliteDriver
 from asyncjobs._store.sqlite.session import BorrowedSession, Link
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 class InlineDriver(SqliteDriver):
     async def connect(self, *, create: bool) -> Link:
         # Waiting for a lock inside SQLite would stop the task that holds it.
-        connection = sqlite3.connect(self.uri(create=create), uri=True, timeout=0, isolation_level="IMMEDIATE")
+        connection = sqlite3.connect(self.uri(create=create), uri=True, timeout=0, isolation_level="IMMEDIATE", factory=Lendable)
         return self.link(connection)
 
     def link(self, connection: sqlite3.Connection) -> Link:
