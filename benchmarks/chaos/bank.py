@@ -1,11 +1,14 @@
 """The bank's tables and jobs. Every job that completes writes one line of the ledger, and no other does."""
 
 import asyncio
+import sqlite3
 import time
 from contextlib import suppress
 from contextvars import ContextVar
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
+
+import asyncpg
 
 from asyncjobs import CallNext, CancelJob, Context, Job, Jobs, Retry, Snooze, every
 
@@ -15,6 +18,9 @@ OFFER_LIFE = 0.5
 PAUSED_QUEUE = "reports"
 PRODUCERS = 2
 ACCOUNTS_EACH = 1000
+
+#: After one of these a write may or may not have happened, so nothing is promised about it.
+OUTAGES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, sqlite3.Error)
 
 # The ledger has no unique constraint, so that an effect that is doubled stays there to be found.
 TABLES = (
@@ -65,6 +71,10 @@ class Quirk(StrEnum):
 
 
 _SPOILERS = {Quirk.RAISE, Quirk.RAISE_IN_TRANSACTION, Quirk.RETRY, Quirk.BAD_STATEMENT, Quirk.SWALLOW_TIMEOUT}
+
+
+class Declined(Exception):
+    """A planned failure."""
 
 
 class Entry(NamedTuple):
@@ -137,9 +147,15 @@ jobs.schedule(Tick(), every(seconds=TICK), immediately=True)
 
 
 @jobs.middleware
-async def note_the_time(job: Job, ctx: Context, call_next: CallNext) -> Any:
+async def oversee(job: Job, ctx: Context, call_next: CallNext) -> Any:
     _began.set(time.time())
-    return await call_next()
+    try:
+        return await call_next()
+    except (Declined, CancelJob, Retry, Snooze, *OUTAGES):
+        raise
+    except Exception as error:  # a retry would hide it from the checker
+        asyncio.get_running_loop().call_exception_handler({"message": "a job failed unplanned", "exception": error})
+        raise
 
 
 @jobs.handler
@@ -166,7 +182,7 @@ async def charge(job: Fee, ctx: Context) -> None:
 @jobs.handler
 async def refuse(job: Forgery, ctx: Context) -> None:
     _post(ctx, job.ref, failed=True)
-    raise RuntimeError("forged")
+    raise Declined
 
 
 @jobs.on_dead
@@ -207,10 +223,10 @@ async def _carry_out(job: Order, ctx: Context, entry: Entry = _BLANK) -> None:
         case Quirk.CANCEL:
             raise CancelJob("withdrawn")
         case Quirk.RAISE:
-            raise RuntimeError("declined")
+            raise Declined
         case Quirk.RAISE_IN_TRANSACTION:
             await ctx.db.begin()
-            raise RuntimeError("declined")
+            raise Declined
         case Quirk.RETRY:
             raise Retry(0.02)
         case Quirk.BAD_STATEMENT:

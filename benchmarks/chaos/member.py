@@ -11,8 +11,8 @@ from typing import Any
 
 import uvloop
 
-from benchmarks.chaos.bank import jobs
-from benchmarks.chaos.producer import OUTAGES, Producer
+from benchmarks.chaos.bank import OUTAGES, jobs
+from benchmarks.chaos.producer import Producer
 
 # Shorter than the slowest handlers, so that some jobs are handed back.
 _GRACE = 0.1

@@ -39,8 +39,8 @@ class Process:
         await self._process.stdout.readline()
 
     @property
-    def running(self) -> bool:
-        return self._process is not None and self._process.returncode is None
+    def failed(self) -> bool:
+        return bool(self.mishaps or (self._process and self._process.returncode not in (None, 0, -signal.SIGKILL)))
 
     def send(self, number: signal.Signals) -> None:
         if self._process is not None:
@@ -64,5 +64,5 @@ class Process:
             await self.kill()
             return
         if status != expected:
-            self.mishaps.append(f"{self.name} ended with status {status}:\n{self._log.read_text()[-3000:]}")
+            self.mishaps.append(f"{self.name} ended with status {status}:\n{self._log.read_text()[-2000:]}")
         self._process = None

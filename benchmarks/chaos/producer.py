@@ -3,19 +3,13 @@
 import asyncio
 import itertools
 import random
-import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
 
-import asyncpg
-
 from asyncjobs import JobWithOptions
 from benchmarks.chaos import bank, journal
-from benchmarks.chaos.bank import ACCOUNTS_EACH, PAUSED_QUEUE, PRODUCERS, Order, Quirk, jobs
-
-#: After one of these a write may or may not have happened, so nothing is promised about it.
-OUTAGES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, sqlite3.Error)
+from benchmarks.chaos.bank import ACCOUNTS_EACH, OUTAGES, PAUSED_QUEUE, PRODUCERS, Order, Quirk, jobs
 
 _BATCH = 400
 _BACKLOG = 4000

@@ -2,17 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.chaos import bank
-from benchmarks.chaos.bank import jobs
+from benchmarks.chaos.bank import OUTAGES, jobs
 from benchmarks.chaos.checker import check
 from benchmarks.chaos.faults import Faults
 from benchmarks.chaos.process import Process
-from benchmarks.chaos.producer import OUTAGES
 from benchmarks.chaos.proxy import Proxy
 from benchmarks.chaos.site import Site
 
@@ -43,6 +42,7 @@ class Run:
     def __init__(self, site: Site, plan: Plan, folder: Path, show: Callable[[str], None]) -> None:
         self._site, self._plan, self._folder, self._show = site, plan, folder, show
         self._journals = [folder / f"journal-{number}" for number in range(bank.PRODUCERS)]
+        self._processes: list[Process] = []
         self._ended = 0
         self._moved_at = time.monotonic()
 
@@ -55,11 +55,11 @@ class Run:
                     await self._process(stack, f"producer-{n}", "producer", n, self._plan.seed, journal)
                     for n, journal in enumerate(self._journals)
                 ]
-                await asyncio.gather(*(process.start() for process in (*workers, *producers)))
+                await asyncio.gather(*(process.start() for process in self._processes))
                 faults = Faults(self._site, workers, producers, self._plan.seed)
                 started = self._moved_at = time.monotonic()
                 stack.callback(asyncio.create_task(self._watch(faults)).cancel)
-                await faults.inflict(self._plan.weights, lambda: self._enough(started, faults, producers))
+                await faults.inflict(self._plan.weights, lambda: self._enough(started, faults))
                 await asyncio.gather(*(producer.stop() for producer in producers))
                 await self._drain()
                 await asyncio.gather(*(worker.stop() for worker in workers))
@@ -67,7 +67,7 @@ class Run:
             self._show("checking")
             figures, breaches = await check(self._site, self._journals)
         breaches["no process ended by itself, or failed to stop"] = [
-            mishap for process in (*workers, *producers) for mishap in process.mishaps
+            mishap for process in self._processes for mishap in process.mishaps
         ]
         by_kind = {f"faults: {name.replace('_', ' ')}": faults.done[name] for name in self._plan.weights}
         return Verdict({"seconds": seconds, **figures, "faults": faults.done.total(), **by_kind}, breaches)
@@ -82,12 +82,13 @@ class Run:
     async def _process(self, stack: AsyncExitStack, name: str, *arguments: object) -> Process:
         proxy = await stack.enter_async_context(Proxy(self._site.url)) if self._site.server else None
         process = Process(name, list(map(str, arguments)), self._site.url, proxy, self._folder)
+        self._processes.append(process)
         stack.push_async_callback(process.kill)
         return process
 
-    def _enough(self, started: float, faults: Faults, producers: Sequence[Process]) -> bool:
+    def _enough(self, started: float, faults: Faults) -> bool:
         plan = self._plan
-        if self._at_a_standstill() or not all(producer.running for producer in producers):
+        if self._at_a_standstill() or any(process.failed for process in self._processes):
             return True  # the checker will say why
         return (
             time.monotonic() - started >= plan.seconds

@@ -8,7 +8,7 @@ import asyncpg
 import pytest
 
 from asyncjobs import every
-from benchmarks.chaos.producer import OUTAGES
+from benchmarks.chaos.bank import OUTAGES
 from benchmarks.postgres import ThrowawayPostgres
 from tests.faults.app import Step, effects
 from tests.support.databases import empty_postgres
