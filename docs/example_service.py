@@ -63,7 +63,7 @@ async def charge_order(job: ChargeOrder, ctx: Context) -> None:
 async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
     async with jobs.connect():
         async with jobs.transaction() as tx:
-            await tx.execute(ORDERS)
+            await tx.execute(ORDERS)  # a real service has migrations for this
         # On SIGTERM uvicorn finishes its requests and leaves this block, which lets running jobs finish.
         async with jobs.worker(shutdown_grace=20) as worker:
             yield {"worker": worker}

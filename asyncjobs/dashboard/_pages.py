@@ -1,6 +1,5 @@
 """What each page reads. No list counts its rows: a page costs the same however many follow it."""
 
-import asyncio
 import json
 from datetime import timedelta
 from typing import Any
@@ -24,9 +23,8 @@ async def overview(request: Request) -> Response:
     jobs, period = jobs_of(request), request.query_params.get("period", "").strip().lower() or "1h"
     if period not in PERIODS:
         raise HTTPException(400, f"period must be one of {', '.join(PERIODS)}, not {period!r:.60}")
-    queues, activity, dead = await asyncio.gather(
-        jobs.stats(), jobs.activity(PERIODS[period]), jobs.find(state=State.DEAD, newest_first=True, limit=_LATEST_DEAD)
-    )
+    queues, activity = await jobs.stats(), await jobs.activity(PERIODS[period])
+    dead = await jobs.find(state=State.DEAD, newest_first=True, limit=_LATEST_DEAD)
     slowest = max(queues, key=lambda name: queues[name].oldest_due_age or timedelta.min, default=None)
     return render(
         request,
@@ -44,11 +42,11 @@ async def job_list(request: Request) -> Response:
     query = {name: value for name, value in request.query_params.items() if value}
     if "id" in query:
         return RedirectResponse(link(request, f"/jobs/{to_id(query['id'])}"), 303)
-    filters: dict[str, Any] = {name: query[name] for name in _FILTERS if name in query}
+    typed = {name: query[name] for name in _FILTERS if name in query}
     after = to_id(query["after"]) if "after" in query else None
     # Lanes and tenants are kept exactly, so spaces around one may be its own, or a slip in pasting.
-    tidied: dict[str, Any] = {name: value.strip() for name, value in filters.items() if value.strip()}
-    exact = tidied | {name: filters[name] for name in ("lane", "tenant") if name in filters}
+    tidied: dict[str, Any] = {name: value.strip() for name, value in typed.items() if value.strip()}
+    exact = tidied | {name: typed[name] for name in ("lane", "tenant") if name in typed}
     for filters in [exact] if exact == tidied else [exact, tidied]:
         found = await jobs_of(request).find(limit=PAGE_SIZE + 1, after=after, newest_first=True, **filters)
         if found:

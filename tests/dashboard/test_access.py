@@ -109,6 +109,7 @@ async def test_every_link_works_under_a_prefix(jobs, mount, root_path, prefix):
 
 
 @only_sqlite
+@pytest.mark.filterwarnings("ignore:The `root_path` parameter is deprecated")
 async def test_it_works_behind_a_proxy_that_strips_fastapis_root_path(jobs):
     app = FastAPI(root_path="/api")
     app.mount("/queue", dashboard(jobs, authorize=anyone))
