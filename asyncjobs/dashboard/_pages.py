@@ -24,7 +24,7 @@ async def overview(request: Request) -> Response:
     if period not in PERIODS:
         raise HTTPException(400, f"period must be one of {', '.join(PERIODS)}, not {period!r:.60}")
     queues, activity = await jobs.stats(), await jobs.activity(PERIODS[period])
-    dead = await jobs.find(state=State.DEAD, newest_first=True, limit=_LATEST_DEAD)
+    dead = await jobs.find(state=State.DEAD, newest_first=True, limit=_LATEST_DEAD, brief=True)
     slowest = max(queues, key=lambda name: queues[name].oldest_due_age or timedelta.min, default=None)
     return render(
         request,
@@ -48,7 +48,7 @@ async def job_list(request: Request) -> Response:
     tidied: dict[str, Any] = {name: value.strip() for name, value in typed.items() if value.strip()}
     exact = tidied | {name: typed[name] for name in ("lane", "tenant") if name in typed}
     for filters in [exact] if exact == tidied else [exact, tidied]:
-        found = await jobs_of(request).find(limit=PAGE_SIZE + 1, after=after, newest_first=True, **filters)
+        found = await jobs_of(request).find(limit=PAGE_SIZE + 1, after=after, newest_first=True, brief=True, **filters)
         if found:
             break
     if "state" in filters:
