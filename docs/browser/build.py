@@ -47,9 +47,9 @@ def requirements_of(wheel: Path) -> list[str]:
 
 
 def add_pyodide(site: Path, scratch: Path) -> None:
-    subprocess.run([shutil.which("npm") or "npm", "pack", "--loglevel=error", PYODIDE], cwd=scratch, check=True)
-    shutil.unpack_archive(next(scratch.glob("*.tgz")), scratch, filter="data")
-    shutil.copytree(scratch / "package", site / "pyodide", dirs_exist_ok=True)
+    options = "--no-save", "--no-audit", "--no-fund", "--loglevel=error", f"--prefix={scratch}"
+    subprocess.run([shutil.which("npm") or "npm", "install", *options, PYODIDE], check=True)
+    shutil.copytree(scratch / "node_modules" / "pyodide", site / "pyodide", dirs_exist_ok=True)
 
 
 def add_dependencies(site: Path, scratch: Path, requirements: list[str]) -> None:
