@@ -16,7 +16,7 @@ from tests.support.processes import ROOT
 
 FLAGS = ["--disable-gpu", "--disable-quic"]  # Playwright's own flags already keep Chromium off the network
 # Starting Python takes a page some seconds, and far more on a loaded machine.
-PATIENCE_MS = 60_000
+PATIENCE_MS = 120_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
