@@ -14,7 +14,7 @@ from benchmarks.chaos.bank import ACCOUNTS_EACH, OUTAGES, PAUSED_QUEUE, PRODUCER
 _BATCH = 400
 _BACKLOG = 4000
 _STRICT_ACCOUNTS = 100
-_QUIRKS = {
+_QUIRKS: dict[Quirk, float] = {
     Quirk.NONE: 970,
     Quirk.DAWDLE: 5,
     Quirk.OPEN_TRANSACTION: 3,
@@ -23,7 +23,7 @@ _QUIRKS = {
     Quirk.RAISE: 5,
     Quirk.RAISE_IN_TRANSACTION: 1,
     Quirk.RETRY: 5,
-    Quirk.BAD_STATEMENT: 1,
+    Quirk.BAD_STATEMENT: 0.2,  # rare, since each one has its whole shared commit tried again in halves
 }
 
 
@@ -152,7 +152,7 @@ class Producer:
             return bank.Forgery(ref=ref).using()
         if roll < 0.06:
             return bank.Query(ref=ref, quirk=Quirk.SWALLOW_TIMEOUT).using()
-        if roll < 0.09:
+        if roll < 0.075:
             return bank.Fee(ref=ref).using()
         if roll < 0.4:
             return bank.Offer(ref=ref, quirk=quirk).using(priority=self._random.choice([-1, 1]))
