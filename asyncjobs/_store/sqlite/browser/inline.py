@@ -18,7 +18,9 @@ T = TypeVar("T")
 class InlineDriver(SqliteDriver):
     async def connect(self, *, create: bool) -> Link:
         # Waiting for a lock inside SQLite would stop the task that holds it.
-        connection = sqlite3.connect(self.uri(create=create), uri=True, timeout=0, isolation_level="IMMEDIATE", factory=Lendable)
+        connection = sqlite3.connect(
+            self.uri(create=create), uri=True, timeout=0, isolation_level="IMMEDIATE", factory=Lendable
+        )
         return self.link(connection)
 
     def link(self, connection: sqlite3.Connection) -> Link:
