@@ -49,7 +49,7 @@ class Catalog:
         return self._rendered[key]
 
     def script(self, name: str, **literals: int | str) -> str:
-        """The text of statements that cannot take parameters. The literals are never a user's."""
+        """The text of statements that cannot take parameters. The literals are never data."""
         text = self.render(name, {})
         return text.format(**literals) if literals else text
 

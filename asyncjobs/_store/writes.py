@@ -45,16 +45,16 @@ def buffered(sql: str, args: Sequence[Any], expect: int | None) -> Write:
     return sql, args, expect, check_statement(sql)
 
 
-def batched(writes: Iterable[Write]) -> list[Batch]:
-    """The writes in their order, with each run of one statement as one batch."""
+def batched(writes: Iterable[Write], *, counted: bool = False) -> list[Batch]:
+    """The writes in their order, with each run of one statement as one batch; with `counted`, also where they expect."""
     batches: list[Batch] = []
     running = None
     for sql, args, expect, plain in writes:
-        if sql == running and expect is None:
+        if sql == running and expect == batches[-1].expect:
             batches[-1].arguments.append(args)
         else:
             batches.append(Batch(sql, [args], expect))
-            running = sql if plain and expect is None else None
+            running = sql if plain and (counted or expect is None) else None
     return batches
 
 

@@ -158,7 +158,7 @@ class Committer:
 
     async def _write_work(self, session: Session, runs: Sequence[Run]) -> None:
         if writes := [write for run in runs if run.writes for write in run.writes]:
-            await session.apply(batched(writes))
+            await session.apply(batched(writes, counted=len(runs) > 1))
         if follow_ups := [job for run in runs if run.follow_ups for job in run.follow_ups]:
             ids = iter(await inserts.insert_all(session.call, follow_ups))
             for run in runs:

@@ -56,3 +56,9 @@ SELECT nullif(current_setting('asyncjobs.mark', true), '')::integer;
 
 -- name: settings
 SELECT set_config(name, value, true) FROM unnest(:names::text[], :values::text[]) AS setting (name, value);
+
+-- name: counted
+-- Wraps a handler's own INSERT, UPDATE or DELETE.
+WITH asyncjobs_changed AS (
+{statement}
+RETURNING 1) SELECT count(*) FROM asyncjobs_changed;

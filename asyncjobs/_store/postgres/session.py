@@ -10,6 +10,7 @@ from asyncjobs._store.driver import Row, Session
 from asyncjobs._store.writes import Batch
 
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
+_NOT_COUNTABLE = re.compile("returning|;", re.IGNORECASE)
 _CHANGING = ("INSERT", "UPDATE", "DELETE", "MERGE")
 
 
@@ -58,13 +59,22 @@ class AsyncpgSession(Session):
     async def apply(self, batches: Sequence[Batch]) -> int:
         changed = 0
         for batch in batches:
-            if len(batch.arguments) > 1:
+            if len(batch.arguments) > 1 and batch.expect is None:
                 await self.raw.executemany(batch.sql, batch.arguments)
-            elif ";" in batch.sql and not batch.arguments[0] and not batch.script:
-                # Without arguments asyncpg would run it as a script, which could hold a COMMIT.
-                statement = await self.raw.prepare(batch.sql, name="")
-                await statement.fetch()
-                changed = batch.check(rows_changed(statement.get_statusmsg()))
+            elif len(batch.arguments) > 1 and not _NOT_COUNTABLE.search(batch.sql):
+                # executemany reports no counts, so have each statement return its own.
+                counted = self.catalog.script("transaction.counted", statement=batch.sql)
+                for row in await self.raw.fetchmany(counted, batch.arguments):
+                    changed = batch.check(row[0])
             else:
-                changed = batch.check(rows_changed(await self.raw.execute(batch.sql, *batch.arguments[0])))
+                for args in batch.arguments:
+                    changed = batch.check(rows_changed(await self._execute(batch, args)))
         return changed
+
+    async def _execute(self, batch: Batch, args: Sequence[Any]) -> str | None:
+        if ";" in batch.sql and not args and not batch.script:
+            # Without arguments asyncpg would run it as a script, which could hold a COMMIT.
+            statement = await self.raw.prepare(batch.sql, name="")
+            await statement.fetch()
+            return cast("str | None", statement.get_statusmsg())
+        return cast("str", await self.raw.execute(batch.sql, *args))

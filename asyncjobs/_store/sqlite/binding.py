@@ -27,13 +27,37 @@ class _Arguments(dict[str, Any]):
 
 def bind(catalog: Catalog, name: str, params: Params) -> tuple[tuple[str, ...], dict[str, Any]]:
     """A catalog script's statements, and their arguments. Lists go as JSON."""
-    statements = split(catalog.render(name, params), params.get("columns", ()))
-    return statements, _Arguments({key: to_json(v).decode() if type(v) is list else v for key, v in params.items()})
+    arguments = _Arguments(params)
+    varying = _fold_rows(arguments) if "rows" in params else ()
+    for key, value in arguments.items():
+        if type(value) is list:
+            arguments[key] = to_json(value).decode()
+    return split(catalog.render(name, params), varying), arguments
+
+
+def _fold_rows(arguments: dict[str, Any]) -> tuple[str, ...]:
+    """Taking a value out of JSON is costly, so bind once each column that all rows share. Returns the others."""
+    varying = {}
+    for column, values in zip(arguments["columns"], zip(*arguments["rows"], strict=True), strict=True):
+        if values.count(values[0]) == len(values):
+            arguments[f"row_{column}"] = values[0]
+        else:
+            varying[column] = values
+    if len(varying) > 1:
+        arguments["rows"] = list(zip(*varying.values(), strict=True))
+    else:
+        arguments["rows"] = list(next(iter(varying.values()), [0] * len(arguments["rows"])))
+    return tuple(varying)
 
 
 @lru_cache(maxsize=1024)
-def split(script: str, columns: tuple[str, ...] = ()) -> tuple[str, ...]:
-    script = _ROW_COLUMN.sub(lambda match: f"(given.value ->> {columns.index(match[1])})", script)
+def split(script: str, varying: tuple[str, ...] = ()) -> tuple[str, ...]:
+    def column(match: re.Match[str]) -> str:
+        if match[1] not in varying:
+            return f":row_{match[1]}"
+        return "given.value" if len(varying) == 1 else f"(given.value ->> {varying.index(match[1])})"
+
+    script = _ROW_COLUMN.sub(column, script)
     statements, pending = [], ""
     for line in script.splitlines(keepends=True):
         pending += line

@@ -80,10 +80,11 @@ class SqliteSession(Session):
         def work(connection: sqlite3.Connection) -> int:
             changed = 0
             for batch in batches:
-                if len(batch.arguments) > 1:
+                if len(batch.arguments) > 1 and batch.expect is None:
                     connection.executemany(numbered(batch.sql), map(adapted, batch.arguments))
-                else:
-                    changed = batch.check(self._execute(connection, batch.sql, batch.arguments[0]))
+                    continue
+                for args in batch.arguments:
+                    changed = batch.check(self._execute(connection, batch.sql, args))
             return changed
 
         return await self.link.run(work)
