@@ -27,7 +27,11 @@ async def poll_interval(bench: Bench, intervals: list[float], rate: float, worke
     bench.expect(len(cells))
     rows = [await _try(bench, interval, notify, rate, workers) for interval, notify in cells]
     plotted = ["p99 ms", "idle statements/s"]
-    return [Table("Poll interval", rows, ["wake-ups", "interval"], plotted, notes=recommend(rows, p99))]
+    return [
+        Table(
+            "Poll intervals, wake-ups on and off", rows, ["wake-ups", "interval"], plotted, notes=recommend(rows, p99)
+        )
+    ]
 
 
 async def _try(bench: Bench, interval: float, notify: bool, rate: float, workers: int) -> Row:
