@@ -5,6 +5,7 @@ import json
 import sys
 from collections import Counter
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import wraps
 from itertools import product
@@ -25,7 +26,7 @@ from tests.support.model import LEASE, Ending, Model, Order
 
 HOUR = 3600  # so long that the real time which a test takes decides nothing but order
 # Shrinking a failure can outlast the time that a test is given.
-SETTINGS = settings(stateful_step_count=40, phases=[Phase.generate])
+SETTINGS = settings(max_examples=30, stateful_step_count=30, phases=[Phase.generate])
 
 
 class Red(Job):
@@ -53,7 +54,7 @@ orders = st.builds(
     Order,
     kind=st.sampled_from(["Red", "Red", "Blue"]),
     value=st.integers(0, 2),
-    lane=st.sampled_from(["a", "a", "b", "c", None, None]),
+    lane=st.sampled_from(["a", "a", "a", "b", None, None]),
     queue=st.sampled_from(["default", "default", "mail"]),
     priority=st.sampled_from([0, 0, -10, 10]),
     delay=st.sampled_from([0, 0, 0, 1, 2, -1]),
@@ -95,7 +96,7 @@ class StoreMachine(RuleBasedStateMachine):
             for table in ("effects", *map(self.database.table, ("jobs", "history", "paused", "hints", "tallies"))):
                 await tx.execute(f"DELETE FROM {table}")
 
-    @initialize(batch=st.lists(orders, min_size=3, max_size=8))
+    @initialize(batch=st.lists(orders, min_size=3, max_size=12))
     def begin(self, batch):
         self.enqueue(batch=batch, in_transaction=False)
 
@@ -170,6 +171,25 @@ class StoreMachine(RuleBasedStateMachine):
     async def end_runs(self, chosen):
         endings = {pick(self.model.ids("running"), index): ending for index, ending in chosen}
         await self.end([(id, self.model.rows[id].token, ending) for id, ending in endings.items()])
+
+    @rule(endings=st.lists(st.sampled_from(ENDINGS), min_size=1, max_size=3), cancel=st.booleans())
+    def work_a_round(self, endings, cancel):
+        """Single steps seldom add up to a job that fails and is then overtaken, or not."""
+        self.claim_everything()
+        running = self.model.ids("running")
+        if cancel and running:
+            self.steer(action="cancel", index=list(self.model.rows).index(running[0]))
+        self.end_runs(chosen=list(enumerate(endings[: len(running)])))
+        self.claim_everything()
+
+    @rule(twin=orders, follower=orders, lane=st.sampled_from("abcdef"), delay=st.integers(-1, 2))
+    def debounce(self, twin, follower, lane, delay):
+        """Random orders seldom replace a twin that has its lane's turn. A claim of no kind gives it that."""
+        twin = replace(twin, lane=lane, key="k", replace=True)
+        self.enqueue(batch=[twin, replace(follower, lane=lane)], in_transaction=False)
+        self.claim(laned=True, suspect=False, limit=1, kinds=[], queues=None)
+        self.enqueue(batch=[replace(twin, delay=delay)], in_transaction=False)
+        self.claim_everything()
 
     @precondition(lambda self: self.runs)
     @rule(index=picks, ending=st.sampled_from(ENDINGS))

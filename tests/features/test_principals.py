@@ -85,8 +85,9 @@ async def test_rights_only_shrink(connect, rights_now, expected):
     seen = watch(jobs)
     await enqueue_as(jobs, ACME, "ann")
     await enqueue_as(jobs, None, "nobody")
+    await enqueue_as(jobs, tenant := Principal(tenant="acme"), "no user")
     await run_all(jobs)
-    assert (seen, asked) == ({"ann": expected, "nobody": None}, [ACME])
+    assert (seen, asked) == ({"ann": expected, "nobody": None, "no user": tenant}, [ACME])
 
 
 async def test_a_follow_up_does_not_regain_a_right_that_its_parent_had_lost(connect):

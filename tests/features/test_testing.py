@@ -134,6 +134,16 @@ async def test_run_leaves_paused_jobs_and_cancels_expired_ones(app, queue, ran):
     assert (await soon(queue.run()), ran, await app.count(state="cancelled")) == (0, [], 1)
 
 
+async def test_a_handler_that_waits_for_another_job_does_not_hang_the_test(app, queue, ran):
+    @app.handler
+    async def parent(job: Once):
+        await app.wait(await app.enqueue(Note(text="child")))
+
+    await app.enqueue(Once())
+    with pytest.raises(UsageError, match="one at a time"):
+        await soon(queue.run(), timeout=5)
+
+
 async def test_a_fastapi_lifespan_runs_without_its_database_worker_or_schedules(app, ran, tmp_path):
     app.schedule(Note(text="tick"), every(seconds=0.01), immediately=True)
 
@@ -160,7 +170,7 @@ async def test_a_fastapi_lifespan_runs_without_its_database_worker_or_schedules(
     assert (ran, list(tmp_path.iterdir())) == (["a"], [])
 
 
-async def test_it_works_with_a_client_that_runs_the_app_on_another_thread(app, ran):
+async def test_the_throwaway_file_serves_one_call_at_a_time_from_a_test_clients_thread(app, ran):
     @asynccontextmanager
     async def lifespan(api):
         async with app.connect(), app.worker():
