@@ -46,7 +46,7 @@ def buffered(sql: str, args: Sequence[Any], expect: int | None) -> Write:
 
 
 def batched(writes: Iterable[Write], *, counted: bool = False) -> list[Batch]:
-    """The writes in their order, with each run of one statement as one batch; with `counted`, also where they expect."""
+    """The writes in their order, with each run of one statement as one batch. `counted` includes `expect`."""
     batches: list[Batch] = []
     running = None
     for sql, args, expect, plain in writes:

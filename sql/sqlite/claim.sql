@@ -10,7 +10,8 @@ WHERE turn_at IS NULL AND id IN (
     WHERE NOT EXISTS (SELECT 1 FROM {schema}_jobs INDEXED BY {schema}_jobs_running
                       WHERE lane = h.lane AND leased_until IS NOT NULL)
 );
-DELETE FROM {schema}_hints WHERE id IN (SELECT id FROM {schema}_hints ORDER BY id LIMIT 100 + 2 * :limit);
+DELETE FROM {schema}_hints
+WHERE id BETWEEN 0 AND (SELECT max(id) FROM (SELECT id FROM {schema}_hints ORDER BY id LIMIT 100 + 2 * :limit));
 
 -- A job that is not the head of a free lane steps back instead, which hints its lane.
 UPDATE {schema}_jobs AS target

@@ -5,13 +5,11 @@ WITH running AS (
     UNION ALL
     SELECT queue, kind, false FROM {schema}_streams WHERE due_at <= :now
     UNION ALL
-    SELECT head.queue, head.kind, false
-    FROM (SELECT lane FROM running UNION ALL SELECT lane FROM {schema}_hints) AS l
-    CROSS JOIN {schema}_jobs head ON head.id = (
-        SELECT id FROM {schema}_jobs INDEXED BY {schema}_jobs_lane_order
-        WHERE lane = l.lane AND leased_until IS NULL ORDER BY coalesce(held_at, run_at), id LIMIT 1
+    SELECT queue, kind, false FROM {schema}_jobs WHERE run_at <= :now AND id IN (
+        SELECT (SELECT id FROM {schema}_jobs INDEXED BY {schema}_jobs_lane_order
+                WHERE lane = l.lane AND leased_until IS NULL ORDER BY coalesce(held_at, run_at), id LIMIT 1)
+        FROM (SELECT lane FROM running UNION ALL SELECT lane FROM {schema}_hints) AS l
     )
-    WHERE head.run_at <= :now
 )
 SELECT EXISTS (
     SELECT 1 FROM work
