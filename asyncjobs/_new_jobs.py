@@ -41,7 +41,7 @@ def new_job(
     expires_at, expires_in = options.get("expires", job_type.expires)
     queue, priority = options.get("queue", job_type.queue), options.get("priority", job_type.priority)
     return NewJob(
-        job_type.kind, queue, lane, priority, payload, key, at, delay, expires_at, expires_in,
+        payload, job_type.kind, queue, lane, priority, key, at, delay, expires_at, expires_in,
         user_id, tenant, rights, trace, replace,
     )  # fmt: skip
 

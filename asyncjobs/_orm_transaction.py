@@ -79,7 +79,7 @@ class OrmTransaction(Session):
         return self._direct.in_transaction
 
     async def call(self, name: str, params: Params) -> Sequence[Row]:
-        if name == "enqueue" and self.orm.in_transaction():
+        if name.startswith("enqueue.") and self.orm.in_transaction():
             await self.orm.connection()  # sends the session's savepoints, so that its rollback leaves no job
         return await self._direct.call(name, params)
 

@@ -12,11 +12,11 @@ _MAX_BYTES = 8 * 2**20
 
 
 class NewJob(NamedTuple):
+    payload: str
     kind: str
     queue: str
     lane: str | None
     priority: int
-    payload: str
     waiting_key: str | None
     at: float | None
     delay: float | None
@@ -54,6 +54,16 @@ async def insert(
 
     `hold` keeps twins from starting until the transaction ends, and `impatient` gives up on another's lock at once.
     """
+    first, shared = jobs[0], jobs[0][1:]
+    if first.lane is None and first.waiting_key is None and not [job for job in jobs if job[1:] != shared]:
+        params = dict(zip(NewJob._fields, first, strict=True), payloads=[job[0] for job in jobs], signal=signal)
+        return sorted([row[0] for row in await call("enqueue.alike", params)])
+    return await _insert_any(call, jobs, hold, impatient, signal)
+
+
+async def _insert_any(
+    call: Call, jobs: Sequence[NewJob], hold: bool, impatient: bool, signal: str | None
+) -> list[int | None]:
     rows: list[tuple[Any, ...]] = []
     lanes: set[str | None] = {None}
     places: dict[str, int] = {}
@@ -65,7 +75,7 @@ async def insert(
                 replaced.append(key)
             if key in places:  # a twin within the batch
                 if job.replace:
-                    _, queue, _, priority, *_, leads_lane = rows[places[key]]
+                    _, _, queue, _, priority, *_, leads_lane = rows[places[key]]
                     rows[places[key]] = (*job._replace(queue=queue, priority=priority)[:-1], leads_lane)
                 continue
             places[key] = len(rows)
@@ -76,7 +86,7 @@ async def insert(
             rows.append((*job[:-1], True))
 
     written = await call(
-        "enqueue",
+        "enqueue.any",
         {
             "columns": _COLUMNS,
             "rows": rows,

@@ -32,14 +32,16 @@ class Merger:
         self._driver = driver
         self._bell = bell
         self._requests: deque[_Request] = deque()
+        self._busy = False
         self._writer: asyncio.Task[None] | None = None
 
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int | None]:
         if len(jobs) <= _SMALL_ROWS and (size := sum([len(job.payload) for job in jobs])) <= _SMALL_BYTES:
             request = _Request(jobs, size, asyncio.get_running_loop().create_future())
-            self._requests.append(request)
-            if self._writer is None:
-                self._writer = detached(self._write_all(), "asyncjobs enqueue")
+            if self._busy:
+                self._requests.append(request)
+            else:
+                await self._write_first(request)
             if (ids := await request.answer) is not None:
                 return ids
         return await self._alone(jobs)
@@ -63,6 +65,17 @@ class Merger:
         self._bell.ring(inserts.signal_for(jobs))
         return ids
 
+    async def _write_first(self, request: _Request) -> None:
+        """A caller with nobody ahead needs no task. Those who arrive meanwhile get one, which outlasts any of them."""
+        self._busy = True
+        try:
+            await self._write([request])
+        finally:
+            if self._requests:
+                self._writer = detached(self._write_all(), "asyncjobs enqueue")
+            else:
+                self._busy = False
+
     async def _write_all(self) -> None:
         batch: list[_Request] = []
         try:
@@ -70,7 +83,7 @@ class Merger:
                 if batch := self._take():
                     await self._write(batch)
         finally:
-            self._writer = None
+            self._writer, self._busy = None, False
             if batch or self._requests:
                 self._fail([*batch, *self._requests], UsageError("the connection to the queue was closed"))
                 self._requests.clear()

@@ -61,7 +61,7 @@ def death_notice(run: Run, error: str | None) -> list[NewJob] | None:
         return None
     payload = json.dumps({"id": run.id, "error": error, "payload": run.payload})
     who = (run.user_id, run.tenant, run.rights)
-    return [NewJob(hook.options.kind, run.queue, None, 0, payload, None, None, 0, None, None, *who, run.trace, False)]
+    return [NewJob(payload, hook.options.kind, run.queue, None, 0, None, None, 0, None, None, *who, run.trace, False)]
 
 
 def _failed(run: Run, error: str, logged: str, traceback: str | None = None, delay: float | None = None) -> Outcome:

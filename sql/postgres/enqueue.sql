@@ -1,3 +1,14 @@
+-- name: alike
+-- The usual case, at half the cost: jobs that differ only in their payloads, with neither a lane nor a key.
+INSERT INTO {schema}.jobs (kind, queue, priority, payload, run_at, expires_at, user_id, tenant, rights, trace)
+SELECT :kind::text, :queue::text, :priority::integer, unnest(:payloads::text[]),
+       coalesce(to_timestamp(:at::float8), statement_timestamp() + make_interval(secs => :delay::float8)),
+       coalesce(to_timestamp(:expires_at::float8), statement_timestamp() + make_interval(secs => :expires_in::float8)),
+       :user_id::text, :tenant::text, :rights::text, :trace::text
+WHERE (SELECT pg_notify('{name}', :signal::text)::text) = ''  -- if :signal
+RETURNING id;
+
+-- name: any
 -- Returns (id, waiting_key) for each job that it wrote or replaced. Ids rise in the order of the arrays.
 CREATE FUNCTION {routine}(
     _kind text[], _queue text[], _lane text[], _priority integer[], _payload text[], _waiting_key text[],

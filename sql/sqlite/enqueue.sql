@@ -1,3 +1,11 @@
+-- name: alike
+INSERT INTO {schema}_jobs (kind, queue, priority, payload, run_at, expires_at, user_id, tenant, rights, trace, created_at)
+SELECT :kind, :queue, :priority, value, coalesce(:at, :now + :delay), coalesce(:expires_at, :now + :expires_in),
+       :user_id, :tenant, :rights, :trace, :now
+FROM json_each(:payloads)
+RETURNING id;
+
+-- name: any
 -- Rows arrive as one JSON array, so that a batch is one step and needs the GIL only once. No twin needs holding: the
 -- caller's transaction has the write lock, so no claim can run before it ends.
 

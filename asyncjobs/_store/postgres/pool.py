@@ -13,9 +13,11 @@ from asyncjobs._store.catalog import Catalog, Params
 from asyncjobs._store.driver import Init, Row
 from asyncjobs._store.location import PostgresLocation
 from asyncjobs._store.postgres.session import AsyncpgSession
+from asyncjobs._tasks import detached, end
 
 _CONNECT_TIMEOUT = 10.0
 _CLEANUP_TIMEOUT = 1.0
+_KEEP_FOR = 5.0
 
 
 class Pool:
@@ -28,6 +30,10 @@ class Pool:
         self.reset: str | None = None  # the app's pool resets its connections as the app wishes
         self.display = display
         self._opened: WeakSet[Any] | None = None
+        # A trip through asyncpg's pool costs as much as a small statement, so busy connections stay at hand.
+        self._at_hand: list[Any] = []
+        self._waiting = 0
+        self._sweeper: asyncio.Task[None] | None = None
 
     async def open(self, location: PostgresLocation, size: int, init: Init | None, cache: int) -> None:
         opened = self._opened = WeakSet()
@@ -54,13 +60,47 @@ class Pool:
         )
 
     async def acquire(self) -> "PooledSession":
+        while self._at_hand:
+            raw = self._at_hand.pop()
+            with suppress(asyncpg.InterfaceError):  # the pool has taken a closed connection back
+                if not raw.is_closed():
+                    return PooledSession(self, raw)
+                raw.terminate()
+        self._waiting += 1
         try:
             raw = await self.pool.acquire()
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise DatabaseUnavailable(
                 f"cannot connect to {self.display}: {str(error) or type(error).__name__}"
             ) from error
+        finally:
+            self._waiting -= 1
         return PooledSession(self, raw)
+
+    def keep(self, raw: Any) -> bool:
+        """Keep a clean connection at hand, unless the pool is the app's or someone is waiting for it."""
+        if self._opened is None or self._waiting or self.pool.is_closing():
+            return False
+        self._at_hand.append(raw)
+        if self._sweeper is None:
+            self._sweeper = detached(self._sweep(), "asyncjobs pool")
+        return True
+
+    async def release(self, raw: Any) -> None:
+        with suppress(Exception):  # asyncpg drops a connection that it cannot reset
+            await self.pool.release(raw, timeout=_CLEANUP_TIMEOUT)
+
+    async def _sweep(self) -> None:
+        """Give them back now and then, so that the pool can close those that stay idle."""
+        try:
+            await asyncio.sleep(_KEEP_FOR)
+        finally:
+            self._sweeper = None
+        await self._release_all()
+
+    async def _release_all(self) -> None:
+        kept, self._at_hand = self._at_hand, []
+        await asyncio.gather(*map(self.release, kept))
 
     def sever(self) -> None:
         """End the connections of a link that has gone silent; nothing else wakes the calls that wait on them."""
@@ -73,7 +113,11 @@ class Pool:
         if self._opened is not None and self.pool is not None:
             with suppress(Exception):
                 async with asyncio.timeout(_CLEANUP_TIMEOUT):
-                    await self.pool.close()  # terminates the connections if it is cut short
+                    # Closing terminates the connections if it is cut short.
+                    await asyncio.gather(self.pool.close(), self._release_all())
+            if self._sweeper is not None:
+                await end(self._sweeper)
+                self._sweeper = None
 
 
 class PooledSession(AsyncpgSession):
@@ -123,8 +167,9 @@ class PooledSession(AsyncpgSession):
                 self.on_close()
             if discard:
                 self.terminate()
-            with suppress(Exception):  # asyncpg drops a connection that it cannot reset
-                await self._pool.pool.release(self.raw, timeout=_CLEANUP_TIMEOUT)
+            # Releasing also cuts off a raw connection that the app has held on to.
+            if discard or self.exposed or not self._pool.keep(self.raw):
+                await self._pool.release(self.raw)
 
     async def _tidy(self) -> None:
         async with asyncio.timeout(_CLEANUP_TIMEOUT):

@@ -11,6 +11,7 @@ from asyncjobs._store.writes import Batch
 
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 _NOT_COUNTABLE = re.compile("returning|;", re.IGNORECASE)
+_WITHOUT_SCANS = ("transaction.", "connection.", "enqueue.")
 _CHANGING = ("INSERT", "UPDATE", "DELETE", "MERGE")
 
 
@@ -41,7 +42,7 @@ class AsyncpgSession(Session):
 
     async def call(self, name: str, params: Params) -> Sequence[Row]:
         text, args = bind(self.catalog, name, params)
-        if self.catalog.is_routine(name) or name.startswith(("transaction.", "connection.")):
+        if self.catalog.is_routine(name) or name.startswith(_WITHOUT_SCANS):
             return cast("list[Row]", await self.raw.fetch(text, *args))
         # The unnamed statement is planned each time, for these arguments and for the tables as they are now.
         return cast("list[Row]", await (await self.raw.prepare(text, name="")).fetch(*args))
