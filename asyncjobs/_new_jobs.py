@@ -40,10 +40,10 @@ def new_job(
     at, delay = options.get("due", _NOW)
     expires_at, expires_in = options.get("expires", job_type.expires)
     queue, priority = options.get("queue", job_type.queue), options.get("priority", job_type.priority)
-    return NewJob(
+    return NewJob._make((
         payload, job_type.kind, queue, lane, priority, key, at, delay, expires_at, expires_in,
         user_id, tenant, rights, trace, replace,
-    )  # fmt: skip
+    ))  # fmt: skip
 
 
 def wants_key(options: Mapping[str, Any]) -> bool:

@@ -5,7 +5,7 @@ Pydantic's own errors show values, so ours are raised outside the `except` block
 
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails, from_json, to_json
@@ -47,18 +47,19 @@ _SAFE_CONTEXT = frozenset(
 
 def encode(job: BaseModel) -> str:
     """Return the JSON from which `decode` rebuilds an equal job, or raise a PayloadError that names the field."""
+    job_type, values = type(job), job.__dict__
     try:
         # Only a model with extras or cached properties has other values than __dict__ shows.
-        plain = job.__pydantic_extra__ is None and len(job.__dict__) == len(type(job).__pydantic_fields__)
-        data = _write((job.__dict__ if plain else fields_of(job) or {}).values(), lambda: _dump(job))
-        rebuilt = type(job).__pydantic_validator__.validate_json(data, by_alias=False, by_name=True)
+        plain = job.__pydantic_extra__ is None and len(values) == len(job_type.__pydantic_fields__)
+        data = _write((values if plain else fields_of(job) or {}).values(), _dump, job)
+        rebuilt = job_type.__pydantic_validator__.validate_json(data, by_alias=False, by_name=True)
         problem = None if plain and _plainly_equal(job, rebuilt) else difference(job, rebuilt)
         if problem is None:
             return data.decode()
     except Unstorable as error:
         problem = _blame_field(job) or f"the payload {error}"
     except Exception as error:
-        problem = _blame_field(job) or f"it would not be read back ({_describe(type(job), error)})"
+        problem = _blame_field(job) or f"it would not be read back ({_describe(job_type, error)})"
     raise PayloadError(f"{type(job).__qualname__} cannot be stored: {problem}")
 
 
@@ -77,7 +78,7 @@ def encode_result(value: object) -> str:
     if value is None:
         return "null"
     try:
-        return _write([value], partial(to_json, value, inf_nan_mode="strings")).decode()
+        return _write([value], partial(to_json, inf_nan_mode="strings"), value).decode()
     except Unstorable as error:
         problem = str(error)
     raise PayloadError(f"The result ({type(value).__name__}) cannot be stored: it {problem}")
@@ -85,7 +86,7 @@ def encode_result(value: object) -> str:
 
 def _dump(job: BaseModel, only: set[str] | None = None) -> bytes:
     # By name, because a field's aliases for reading and for writing need not agree. Warnings would show values.
-    return job.__pydantic_serializer__.to_json(job, include=only, by_alias=False, round_trip=True, warnings=False)
+    return type(job).__pydantic_serializer__.to_json(job, include=only, by_alias=False, round_trip=True, warnings=False)
 
 
 def _plainly_equal(job: BaseModel, rebuilt: BaseModel) -> bool:
@@ -95,11 +96,11 @@ def _plainly_equal(job: BaseModel, rebuilt: BaseModel) -> bool:
         return False
 
 
-def _write(values: Collection[object], serialize: Callable[[], bytes]) -> bytes:
-    """Call `serialize`, which writes `values`, within the limits. Raises only Unstorable."""
+def _write(values: Collection[object], serialize: Callable[[Any], bytes], whole: object) -> bytes:
+    """Serialize `whole`, which consists of `values`, within the limits. Raises only Unstorable."""
     try:
         check_size(values)
-        data = serialize()
+        data = serialize(whole)
     except Unstorable:
         raise
     except Exception as error:
@@ -113,7 +114,7 @@ def _blame_field(job: BaseModel) -> str | None:
     """Find a field that fails even alone, since the errors of the serializer and the parser do not name one."""
     for name, value in (fields_of(job) or {}).items():
         try:
-            from_json(_write([value], partial(_dump, job, {name})))
+            from_json(_write([value], partial(_dump, only={name}), job))
         except Unstorable as error:
             return f"{name} {error}"
         except ValueError:

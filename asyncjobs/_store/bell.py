@@ -14,8 +14,9 @@ PLAIN, LANED, STEERED = 1, 2, 4
 EVERYTHING = PLAIN | LANED | STEERED
 
 # PostgreSQL commits transactions that notify one at a time. So only the first signal after a quiet spell goes with
-# its commit, which is the soonest way; the rest follow their commits, merged.
-_QUIET = 0.02
+# its commit, which is the soonest way; the rest follow their commits, merged. The spell is measured in commits, so it
+# grows on a slow disk, and when processes start to queue.
+_QUIET_COMMITS = 5
 _GAP = 0.004
 
 
@@ -49,10 +50,10 @@ class Bell:
             if self._sender is None:
                 self._sender = detached(self._send(), "asyncjobs bell")
 
-    def with_own_commit(self, signal: int) -> str | None:
+    def with_own_commit(self, signal: int, commit_seconds: float) -> str | None:
         """The message to send inside a commit of ours, if now is the time for one."""
         now = time.monotonic()
-        if not self._enabled or now - self._sent_at < _QUIET:
+        if not self._enabled or now - self._sent_at < max(_QUIET_COMMITS * commit_seconds, 1.5 * _GAP):
             return None
         self._sent_at = now
         return f"{signal} {self._name}"

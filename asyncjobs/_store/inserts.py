@@ -1,6 +1,7 @@
 """Writes new jobs."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from asyncjobs._store.bell import LANED, PLAIN
@@ -29,11 +30,12 @@ class NewJob(NamedTuple):
     replace: bool
 
 
+_lane_of = attrgetter("lane")
 _COLUMNS = (*NewJob._fields[:-1], "leads_lane")
 
 
 def signal_for(jobs: Sequence[NewJob]) -> int:
-    return sum({PLAIN if job.lane is None else LANED for job in jobs})
+    return sum({PLAIN if lane is None else LANED for lane in set(map(_lane_of, jobs))})
 
 
 def statements(jobs: Sequence[NewJob]) -> Iterator[Sequence[NewJob]]:

@@ -1,6 +1,7 @@
 """Merges enqueues that are under way at the same time into one statement, and so one commit."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ class Merger:
         self._bell = bell
         self._requests: deque[_Request] = deque()
         self._busy = False
+        self._commit_seconds = 0.0
         self._writer: asyncio.Task[None] | None = None
 
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int | None]:
@@ -101,7 +103,7 @@ class Merger:
     async def _write(self, batch: list[_Request]) -> None:
         jobs = [job for request in batch for job in request.jobs]
         signal = inserts.signal_for(jobs)
-        message = self._bell.with_own_commit(signal)
+        message, started = self._bell.with_own_commit(signal, self._commit_seconds), time.monotonic()
         ids: list[int | None] | None = None
         try:
             # Only a waiting key can meet another transaction's lock, and the others must not wait with it.
@@ -113,6 +115,7 @@ class Merger:
             if trouble in (Trouble.CUT, Trouble.UNAVAILABLE) or (trouble is Trouble.FAULT and len(batch) == 1):
                 self._fail(batch, error)
         else:
+            self._commit_seconds = time.monotonic() - started
             self._bell.ring(signal, sent=message is not None)
         start = 0
         for request in batch:

@@ -12,6 +12,8 @@ from asyncjobs._store.transitions import SUSPECTS, Claim, Position
 from asyncjobs._tasks import Alarm
 from asyncjobs._worker.roster import Roster
 
+_SMALL_BATCH, _LARGE_BATCH = 100, 1000
+
 # Deep in a backlog, claims resume after the last job instead of stepping over the dead index entries before it. They
 # still start from the front now and then, for jobs that have come back or were committed late.
 _DEEP = 1000
@@ -36,7 +38,10 @@ class Claimer:
         self._app, self._store = workplace.app, workplace.store
         self._roster = roster
         self._track = track
-        self._slots = self._free = slots
+        self._free = slots
+        # With many slots, one third is claimed while another runs and the last commits. Small batches would cost more
+        # than that overlap gains, and SQLite has none to gain.
+        self._largest = _LARGE_BATCH if self._store.driver.one_writer else max(-(-slots // 3), _SMALL_BATCH)
         self._queues = queues
         self._start, self._on_expired, self._on_lost_reply = start, on_expired, on_lost_reply
         self._suspect_slot = suspect_slot
@@ -89,7 +94,7 @@ class Claimer:
     async def _claim_batch(self) -> None:
         started = time.monotonic()
         after = self._position if self._streak >= _DEEP and started < self._restart_at else None
-        limit = min(self._free, max(self._slots // 2, 25))
+        limit = min(self._free, self._largest)
         self._hopeful = False
         try:
             claim = await self._claim(self._track, limit, after)

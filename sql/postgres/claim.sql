@@ -120,8 +120,10 @@ BEGIN
     again := again OR (cardinality(streams) > 1 AND owed > 0 AND picked <> '{}') IS TRUE;
 
     IF picked <> '{}' THEN
-        SELECT priority, due_at, id INTO last_priority, last_due, last_id
-        FROM {schema}.jobs WHERE ctid = picked[cardinality(picked)];
+        IF cardinality(picked) = _limit THEN
+            SELECT priority, due_at, id INTO last_priority, last_due, last_id
+            FROM {schema}.jobs WHERE ctid = picked[_limit];
+        END IF;
 
         -- A stamp can be out of date. A job that is not the head of a free lane steps back, which hints its lane.
         IF laned THEN

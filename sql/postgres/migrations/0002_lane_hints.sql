@@ -8,13 +8,15 @@ CREATE TABLE {schema}.hints (
 
 CREATE FUNCTION {schema}.hint() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF TG_OP = 'INSERT' THEN
-        INSERT INTO {schema}.hints (lane) SELECT DISTINCT lane FROM changed WHERE lane IS NOT NULL AND turn_at IS NULL;
-    ELSIF TG_OP = 'DELETE' THEN
-        INSERT INTO {schema}.hints (lane) SELECT DISTINCT lane FROM changed WHERE lane IS NOT NULL;
-    ELSE
+    IF TG_LEVEL = 'ROW' THEN
         INSERT INTO {schema}.hints (lane)
         SELECT DISTINCT lane FROM unnest(ARRAY[OLD.lane, NEW.lane]) AS lane WHERE lane IS NOT NULL;
+    ELSIF NOT EXISTS (SELECT FROM changed WHERE lane IS NOT NULL) THEN
+        NULL;  -- looking first costs plain jobs half as much as an INSERT of nothing
+    ELSIF TG_OP = 'INSERT' THEN
+        INSERT INTO {schema}.hints (lane) SELECT DISTINCT lane FROM changed WHERE lane IS NOT NULL AND turn_at IS NULL;
+    ELSE
+        INSERT INTO {schema}.hints (lane) SELECT DISTINCT lane FROM changed WHERE lane IS NOT NULL;
     END IF;
     RETURN NULL;
 END $$;
