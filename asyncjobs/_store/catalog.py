@@ -13,6 +13,7 @@ Params = Mapping[str, Any]
 _SECTION = re.compile(r"^-- name: (\w+)\n", re.MULTILINE)
 _OPTIONAL = re.compile(r"^-- if :(\w+)\n((?:.+\n)+)|^(.*\S) +-- if :(\w+)\n", re.MULTILINE)
 _COMMENT = re.compile(r"^\s*--.*\n| +--.*$", re.MULTILINE)
+_INCLUDE = re.compile(r"\{@(\w+)\}")  # of a file that sorts earlier
 _SIGNATURE = re.compile(r"CREATE FUNCTION \{routine\}\((.*?)\)", re.DOTALL)
 
 # A queue's statistics are always out of date: a plan made while the table was empty must still suit a million rows.
@@ -74,7 +75,7 @@ def _sources(dialect: str) -> dict[str, _Source]:
         whole, *sections = _SECTION.split(text)
         named = {f"{file}.{name}": body for name, body in zip(sections[::2], sections[1::2], strict=True)}
         for name, body in (named or {file: whole}).items():
-            sources[name] = _parse(name, body)
+            sources[name] = _parse(name, _INCLUDE.sub(lambda part: sources[part[1]].text, body))
     return sources
 
 

@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from asyncjobs._records import State
 from asyncjobs._store.driver import Call, Row
-from asyncjobs._store.outcome import Ended
+from asyncjobs._store.outcome import COMPLETED, Ended
 
 # A track is 0 for plain jobs and 1 for laned ones; add this for the suspects among them.
 SUSPECTS = 2
@@ -30,6 +30,8 @@ class Claim(NamedTuple):
     #: It met expired jobs.
     expired: bool
     position: Position | None
+    #: The ids of the `ending` runs that the fence let through.
+    ended: set[int]
 
 
 def new_token() -> int:
@@ -46,15 +48,17 @@ async def claim(
     token: int,
     lease: float,
     after: Position | None = None,
+    ending: Sequence[Ended] = (),
 ) -> Claim:
+    """Lease due jobs. `ending` are runs to move to history first, in the same commit."""
     priority, due, id = after or (None, None, None)
     params = {"track": track, "laned": track % 2 == 1, "limit": limit, "kinds": kinds, "queues": queues}
-    *rows, last = await call(
-        "claim", params | {"token": token, "lease": lease, "after_priority": priority, "after_due": due, "after_id": id}
-    )
+    params |= {"new_token": token, "lease": lease, "after_priority": priority, "after_due": due, "after_id": id}
+    *rows, last = await (call("relay", params | _completing(ending, True)) if ending else call("claim", params))
+    ended = {row[0] for row in rows[: len(ending)] if len(row) == 1 or row[1] is None}
     again_in, spare, expired, priority, due, id = json.loads(last[-1])
     position = (priority, due, id) if priority is not None and isinstance(due, float | int) and id else None
-    return Claim(rows, again_in, bool(spare), bool(expired), position)
+    return Claim(rows[len(ended) :], again_in, bool(spare), bool(expired), position, ended)
 
 
 def idle_limit(lease: float) -> int:
@@ -67,21 +71,26 @@ async def end(call: Call, runs: Sequence[Ended], *, impatient: bool = False, lea
 
     With `lease`, the transaction ends if it is then left idle for that long.
     """
-    over, back = [], []
-    for run in runs:
-        state, error, failure, result, delay, refund, hold, suspect = run.outcome
-        if state is State.WAITING:
-            back.append((run.id, run.token, delay, refund, hold, suspect, failure))
-        else:
-            over.append((run.id, run.token, state._value_, error, failure, result, run.progress))
+    back = [run for run in runs if run.outcome is not COMPLETED and run.outcome.state is State.WAITING]
     rows: list[Row] = []
-    if over:
-        params = {"columns": _COMPLETE, "rows": over, "impatient": impatient, "idle_limit": lease and idle_limit(lease)}
-        rows += await call("complete", params)
+    if len(back) < len(runs):
+        over = [run for run in runs if run.outcome.state is not State.WAITING] if back else runs
+        rows += await call("complete", _completing(over, impatient) | {"idle_limit": lease and idle_limit(lease)})
     if back:
-        params = {"columns": _RELEASE, "rows": back, "impatient": impatient, "failures_kept": _FAILURES_KEPT}
+        columns = [(run.id, run.token, *run.outcome[4:], run.outcome.failure) for run in back]
+        params = {"columns": _RELEASE, "rows": columns, "impatient": impatient, "failures_kept": _FAILURES_KEPT}
         rows += await call("release", params)
     return {row[0] for row in rows}
+
+
+def _completing(runs: Sequence[Ended], impatient: bool) -> dict[str, Any]:
+    rows = [
+        (run.id, run.token, None, None, None, None, run.progress)  # the usual outcome need not be spelled out
+        if run.outcome is COMPLETED
+        else (run.id, run.token, run.outcome.state.value, *run.outcome[1:4], run.progress)
+        for run in runs
+    ]
+    return {"columns": _COMPLETE, "rows": rows, "impatient": impatient}
 
 
 async def renew(call: Call, runs: Collection[Ended], lease: float) -> dict[tuple[int, int], tuple[bool, bool]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
 from asyncjobs._errors import JobNotFound, UsageError
@@ -38,7 +39,7 @@ class Watcher:
                 if not self._waiters:
                     self._alarm.ring()
 
-    def ended(self, ids: set[int]) -> None:
+    def ended(self, ids: Iterable[int]) -> None:
         if self._waiters and (wanted := self._waiters.keys() & ids):
             self._to_read |= wanted
             self._alarm.ring()

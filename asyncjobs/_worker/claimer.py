@@ -53,7 +53,9 @@ class Claimer:
         self._position: Position | None = None
         self._restart_at = 0.0
         self._stopped = False
+        #: Set while no claim is under way.
         self.resting = asyncio.Event()
+        self.resting.set()
 
     def wake(self, *, suspects: bool = False) -> None:
         self._hopeful = True
@@ -70,13 +72,34 @@ class Claimer:
             self._timer.cancel()
 
     async def step(self) -> None:
-        self.resting.set()
-        if self._stopped or not self._free or not (self._hopeful or self._suspect_may_run()):
-            return await self._alarm.wait()
-        self.resting.clear()
-        if self._suspect_may_run():
-            return await self._claim_suspect()
-        return await self._claim_batch()
+        if (
+            self._stopped
+            or not self.resting.is_set()
+            or self._free <= 0
+            or not (self._hopeful or self._suspect_may_run())
+        ):
+            await self._alarm.wait()
+            return
+        try:
+            await (self._claim_suspect() if self._suspect_may_run() else self._claim_batch(()))
+        except Exception as error:
+            if self._store.driver.trouble(error) is not Trouble.CONFLICT:  # it lost a race for a lane
+                raise
+
+    def can_relay(self, runs: Sequence[Run]) -> bool:
+        """Whether these runs' slots would be filled again at once, by a batch too small to be worth a commit of its own."""
+        expects_more = self._hopeful or self._track == 1  # a lane's job is often followed by another
+        return (
+            expects_more
+            and len(runs) <= _SMALL_BATCH
+            and self.resting.is_set()
+            and not (self._stopped or self._suspects)
+        )
+
+    async def relay(self, runs: Sequence[Run]) -> set[int]:
+        """Complete the runs and claim their successors in one commit. Returns what `transitions.end` would."""
+        claim = await self._claim_batch(runs)
+        return claim.ended
 
     def _suspect_may_run(self) -> bool:
         return self._suspects and not self._suspect_slot.locked()
@@ -85,29 +108,29 @@ class Claimer:
         await self._suspect_slot.acquire()  # released when the run is discharged
         claim = None
         try:
-            claim = await self._claim(self._track + SUSPECTS, 1, None)
+            claim = await self._claim(self._track + SUSPECTS, 1, None, ())
         finally:
             if claim is None or not claim.rows:
                 self._suspect_slot.release()
-        self._suspects = claim is None or bool(claim.rows) or claim.again_in == 0
+        self._suspects = bool(claim.rows) or claim.again_in == 0
 
-    async def _claim_batch(self) -> None:
+    async def _claim_batch(self, ending: Sequence[Run]) -> Claim:
         started = time.monotonic()
         after = self._position if self._streak >= _DEEP and started < self._restart_at else None
-        limit = min(self._free, self._largest)
+        limit = min(self._free + len(ending), self._largest)
         self._hopeful = False
         try:
-            claim = await self._claim(self._track, limit, after)
+            claim = await self._claim(self._track, limit, after, ending)
         except BaseException:
             self._hopeful = True
             raise
-        if claim is not None and len(claim.rows) == limit:
+        if len(claim.rows) == limit:
             self._hopeful, self._position = True, claim.position
             self._streak += limit
             if after is None:
                 now = time.monotonic()
                 self._restart_at = now + max(_RESTART_EVERY, min((now - started) / _RESTART_SHARE, 1))
-        elif claim is None or after is not None or claim.again_in == 0:
+        elif after is not None or claim.again_in == 0:
             self._hopeful, self._position = True, None
         else:
             self._streak = 0
@@ -115,10 +138,11 @@ class Claimer:
                 self._timer.cancel()
             if claim.again_in is not None and not self._stopped:
                 self._timer = asyncio.get_running_loop().call_later(claim.again_in, self.wake)
+        return claim
 
-    async def _claim(self, track: int, limit: int, after: Position | None) -> Claim | None:
-        """None if it lost a race for a lane."""
+    async def _claim(self, track: int, limit: int, after: Position | None, ending: Sequence[Run]) -> Claim:
         token, asked_at, driver = transitions.new_token(), time.monotonic(), self._store.driver
+        self.resting.clear()
         try:
             claim = await transitions.claim(
                 driver.write,
@@ -129,14 +153,15 @@ class Claimer:
                 token=token,
                 lease=self._app.settings.lease,
                 after=after,
+                ending=ending,
             )
         except BaseException as error:
-            trouble = driver.trouble(error)
-            if trouble is Trouble.CONFLICT:
-                return None
-            if trouble is Trouble.CUT or isinstance(error, asyncio.CancelledError):
+            if driver.trouble(error) is Trouble.CUT or isinstance(error, asyncio.CancelledError):
                 self._on_lost_reply(token)
             raise
+        finally:
+            self.resting.set()
+            self._alarm.ring()
         if claim.rows:
             self._free -= len(claim.rows)
             self._start(self._roster.enlist(claim.rows, token, asked_at, track))

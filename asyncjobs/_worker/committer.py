@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,7 +12,7 @@ from asyncjobs._records import State
 from asyncjobs._run import Interruption, Run, Workplace
 from asyncjobs._store import inserts, transitions
 from asyncjobs._store.driver import Purpose, Session, Trouble
-from asyncjobs._store.outcome import CANCELLED, HANDED_BACK, Outcome
+from asyncjobs._store.outcome import CANCELLED, COMPLETED, HANDED_BACK, Outcome
 from asyncjobs._store.scope import Scope
 from asyncjobs._store.writes import batched
 from asyncjobs._tasks import Alarm, end
@@ -38,10 +38,12 @@ class Committer:
         self._complaints = Complaints()
         #: Told of each error that fails a job's commit.
         self.on_error: Callable[[BaseException], None] | None = None
+        #: Offers to complete runs as part of the next claim.
+        self.relay: Callable[[list[Run]], Awaitable[set[int]] | None] = lambda runs: None
 
     def submit(self, run: Run, outcome: Outcome) -> None:
         run.ended, run.outcome = True, outcome
-        if outcome.state is not State.COMPLETED:
+        if outcome is not COMPLETED and outcome.state is not State.COMPLETED:  # the first test is the quicker
             run.writes = None
             run.follow_ups = outcomes.death_notice(run, outcome.error) if outcome.state is State.DEAD else None
         if run.scope is not None and run.scope.ending is None:
@@ -57,6 +59,12 @@ class Committer:
         await self._alarm.wait()
         runs, self._ready = self._ready, []
         for group in _groups(runs):
+            if _one_statement(group) and group[0].outcome.state is not State.WAITING and (relay := self.relay(group)):
+                try:
+                    self._settle(group, await relay)
+                    continue
+                except Exception as error:  # which may be the claim's
+                    self._note(error, group)
             await self._commit_together(group)
 
     def give_up_waiting(self) -> None:
@@ -210,8 +218,10 @@ class Committer:
 
 def _one_statement(runs: list[Run]) -> bool:
     """Whether the runs have no work of their own, and all go the same way: to history, or back to wait."""
-    waiting = runs[0].outcome.state is State.WAITING
-    return not [r for r in runs if r.writes or r.follow_ups or (r.outcome.state is State.WAITING) != waiting]
+    if [run for run in runs if run.writes or run.follow_ups]:
+        return False
+    states = {run.outcome.state for run in runs}
+    return len(states) == 1 or State.WAITING not in states
 
 
 def _groups(runs: list[Run]) -> list[list[Run]]:

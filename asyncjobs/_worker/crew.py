@@ -8,7 +8,7 @@ from asyncjobs._records import State
 from asyncjobs._run import Interruption, Run, Workplace
 from asyncjobs._store import inserts
 from asyncjobs._store.bell import EVERYTHING, LANED, PLAIN, STEERED
-from asyncjobs._store.outcome import HANDED_BACK
+from asyncjobs._store.outcome import COMPLETED, HANDED_BACK
 from asyncjobs._store.transitions import SUSPECTS
 from asyncjobs._worker.claimer import Claimer
 from asyncjobs._worker.committer import Committer
@@ -52,6 +52,7 @@ class Crew:
             for track, slots in enumerate((options.concurrency, options.lane_concurrency))
         ]
         workplace.on_progress = self.leases.publish
+        self.committer.relay = self._relay
 
     def intake(self) -> Steps:
         """The loops that end as soon as the worker is asked to stop."""
@@ -119,11 +120,17 @@ class Crew:
         else:
             self.runner.start(runs)
 
+    def _relay(self, runs: list[Run]) -> Awaitable[set[int]] | None:
+        track, *others = {run.track for run in runs}
+        if not others and track in (0, 1) and self.claimers[track].can_relay(runs):
+            return self.claimers[track].relay(runs)
+        return None
+
     def _on_done(self, committed: Sequence[Run], lost: Sequence[Run]) -> None:
         store = self.workplace.store
         self.roster.discharge(committed, lost)
         self.janitor.tallied.ring()
-        store.watcher.ended({run.id for run in committed})
+        store.watcher.ended(run.id for run in committed)
         for track, runs in Counter([run.track for run in (*committed, *lost)]).items():
             if track is None:
                 continue
@@ -136,7 +143,7 @@ class Crew:
 
         # Other workers need telling only of what this one may not get to.
         news = LANED if self.stopping else 0
-        for run in committed:
+        for run in [run for run in committed if run.outcome is not COMPLETED or run.follow_ups]:
             if run.follow_ups:
                 news |= inserts.signal_for(run.follow_ups)
                 self.workplace.app.count_enqueued(run.follow_ups, run.follow_up_ids)

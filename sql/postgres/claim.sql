@@ -1,7 +1,7 @@
 -- Leases up to _limit due jobs of one track: by priority, then oldest first. Its cost depends on the limit and the
 -- number of streams, not on the backlog. The last row holds only the report.
 CREATE FUNCTION {routine}(
-    _track integer, _limit integer, _kinds text[], _queues text[], _token bigint, _lease float8,
+    _track integer, _limit integer, _kinds text[], _queues text[], _new_token bigint, _lease float8,
     _after_priority integer, _after_due float8, _after_id bigint
 ) RETURNS TABLE (
     id bigint, kind text, queue text, lane text, payload text, attempts integer,
@@ -140,7 +140,7 @@ BEGIN
         RETURN QUERY
         WITH claimed AS (
             UPDATE {schema}.jobs
-            SET token = _token, leased_until = now + make_interval(secs => _lease), started_at = now,
+            SET token = _new_token, leased_until = now + make_interval(secs => _lease), started_at = now,
                 attempts = least(attempts, 2147483646) + 1, waiting_key = NULL
             WHERE ctid = ANY (picked)
             RETURNING id, kind, queue, lane, payload, attempts, user_id, tenant, rights, trace,

@@ -20,8 +20,8 @@ BEGIN
         WHERE j.id BETWEEN given.id AND given.id AND j.token IS NOT DISTINCT FROM given.token
           AND (NOT j.cancelling OR given.state = 'cancelled')
         RETURNING j.id, j.run_at, j.created_at, j.started_at, statement_timestamp(), j.attempts, j.priority,
-                  given.state, j.kind, j.queue, j.lane, j.payload, j.user_id, j.tenant, j.rights, j.trace,
-                  given.progress,
+                  coalesce(given.state, 'completed'), j.kind, j.queue, j.lane, j.payload, j.user_id, j.tenant,
+                  j.rights, j.trace, given.progress,
                   CASE WHEN given.failure IS NULL THEN j.failures
                        ELSE concat(j.failures, date_part('epoch', statement_timestamp()), ' ', given.failure, E'\n')
                   END,

@@ -15,7 +15,7 @@ WHERE id BETWEEN 0 AND (SELECT max(id) FROM (SELECT id FROM {schema}_hints ORDER
 
 -- A job that is not the head of a free lane steps back instead, which hints its lane.
 UPDATE {schema}_jobs AS target
-SET token = iif(free, :token, NULL), leased_until = iif(free, :now + :lease, NULL),
+SET token = iif(free, :new_token, NULL), leased_until = iif(free, :now + :lease, NULL),
     turn_at = iif(free, turn_at, NULL),  -- if :laned
     started_at = iif(free, :now, started_at), attempts = attempts + free, waiting_key = iif(free, NULL, waiting_key)
 FROM (
@@ -44,7 +44,7 @@ FROM (
 WHERE target.id = picked.id;
 
 SELECT id, kind, queue, lane, payload, attempts, user_id, tenant, rights, trace, :now - run_at, NULL
-FROM {schema}_jobs INDEXED BY {schema}_jobs_running WHERE leased_until IS NOT NULL AND token = :token
+FROM {schema}_jobs INDEXED BY {schema}_jobs_running WHERE leased_until IS NOT NULL AND token = :new_token
 ORDER BY priority DESC, max(run_at, coalesce(turn_at, run_at)), id;
 
 WITH streams AS MATERIALIZED (SELECT * FROM {schema}_streams WHERE track = :track)

@@ -11,7 +11,7 @@ from asyncjobs._store.writes import Batch
 
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 _NOT_COUNTABLE = re.compile("returning|;", re.IGNORECASE)
-_WITHOUT_SCANS = ("transaction.", "connection.", "enqueue.")
+_WITHOUT_SCANS = ("transaction.", "connection.", "enqueue.", "relay")
 _CHANGING = ("INSERT", "UPDATE", "DELETE", "MERGE")
 
 
