@@ -70,7 +70,7 @@ class Catalog:
 
 @cache
 def _sources(dialect: str) -> dict[str, _Source]:
-    sources = {}
+    sources: dict[str, _Source] = {}
     for file, text in _read_folder(dialect).items():
         whole, *sections = _SECTION.split(text)
         named = {f"{file}.{name}": body for name, body in zip(sections[::2], sections[1::2], strict=True)}

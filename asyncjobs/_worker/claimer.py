@@ -87,7 +87,7 @@ class Claimer:
                 raise
 
     def can_relay(self, runs: Sequence[Run]) -> bool:
-        """Whether these runs' slots would be filled again at once, by a batch too small to be worth a commit of its own."""
+        """Whether these runs' slots would be filled again at once, by a batch too small for a commit of its own."""
         expects_more = self._hopeful or self._track == 1  # a lane's job is often followed by another
         return (
             expects_more
