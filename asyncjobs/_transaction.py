@@ -23,7 +23,7 @@ class Transaction(Queries):
     def connection(self) -> Any:
         """The raw asyncpg or aiosqlite connection."""
         self._check_open()
-        return self._scope.session.raw
+        return self._scope.raw()
 
     async def execute(self, sql: str, *args: Any) -> int:
         """Run a statement, and return the rows changed."""

@@ -44,6 +44,7 @@ class Scope:
         self._guests = 0
         self.settings = settings or {}
         self._mark: int | None = None
+        self._doubtful = False  # the app has had the raw connection, or a statement has failed
         if parent is not None:
             self.session = parent.session
 
@@ -63,20 +64,28 @@ class Scope:
                 await self.close()
                 raise
 
-    async def expose(self) -> Any:
-        """The raw connection. From now on the app can commit or roll back behind our back, so leave a mark."""
+    async def mark(self) -> None:
+        """Before the app can commit or roll back behind our back: leave a mark that tells the two apart."""
         self.session.exposed = True
         if self.root._mark is None:
             self.root._mark = random.SystemRandom().randrange(1, 2**31)
             await self.session.script("transaction.mark", mark=self.root._mark)
+
+    def raw(self) -> Any:
+        """The driver's connection, for the app. Only after `mark`."""
+        self.root._doubtful = True
         return self.session.raw
+
+    async def expose(self) -> Any:
+        await self.mark()
+        return self.raw()
 
     async def ready(self, *, thorough: bool = False) -> Session:
         """The session, in a transaction that has lost nothing. Call it with the lock held."""
         root, session = self.root, self.session
         if root.ending is not None:
             raise UsageError("the transaction has ended")
-        if session.in_transaction and not root.broken and not (thorough and root._mark):
+        if session.in_transaction and not root.broken and not (thorough and root._mark and root._doubtful):
             return session
         # On PostgreSQL, reading the mark also raises if the transaction is aborted.
         if root.broken or not root._mark or (await session.call("transaction.read_mark", {}))[0][0] != root._mark:
@@ -96,6 +105,9 @@ class Scope:
         self.root._guests += 1
         try:
             yield await self.ready()
+        except BaseException:
+            self.root._doubtful = True
+            raise
         finally:
             self.root._guests -= 1
 

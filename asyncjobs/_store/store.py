@@ -138,7 +138,7 @@ class Store:
         await scope.open(lambda: self.driver.begin(purpose))
         try:
             if purpose in Purpose.APP | Purpose.BESIDE_JOB:
-                await scope.expose()
+                await scope.mark()
             yield
             await scope.ready(thorough=True)
             await scope.commit()
@@ -151,7 +151,7 @@ class Store:
         def spoil() -> None:
             scope.root.broken = True
 
-        await scope.expose()  # before the savepoint, whose rollback would undo the mark
+        await scope.mark()  # before the savepoint, whose rollback would undo the mark
         async with savepoint(scope.session, spoil):
             # It may be for another principal. A rollback puts the parent's settings back, but a release does not.
             blank = dict.fromkeys([*parent.settings, *scope.settings], "") if scope.settings != parent.settings else {}

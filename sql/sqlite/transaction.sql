@@ -19,8 +19,11 @@ ROLLBACK TO SAVEPOINT asyncjobs;
 RELEASE SAVEPOINT asyncjobs;
 
 -- name: mark
--- The temporary database is this connection's own, and takes part in its transaction.
-PRAGMA temp.user_version = {mark};
+-- The temporary database is this connection's own, and takes part in its transaction. Setting its user_version would
+-- be shorter, but makes SQLite prepare every statement again. Without a rowid, last_insert_rowid() stays as it is.
+CREATE TEMP TABLE IF NOT EXISTS asyncjobs_mark (one INTEGER PRIMARY KEY, mark INTEGER) WITHOUT ROWID;
+REPLACE INTO temp.asyncjobs_mark VALUES (1, {mark});
 
 -- name: read_mark
-PRAGMA temp.user_version;
+CREATE TEMP TABLE IF NOT EXISTS asyncjobs_mark (one INTEGER PRIMARY KEY, mark INTEGER) WITHOUT ROWID;
+SELECT max(mark) FROM temp.asyncjobs_mark;

@@ -95,6 +95,14 @@ CREATE INDEX history_queue ON {schema}.history (queue, id) WHERE queue <> 'defau
 CREATE INDEX history_lane ON {schema}.history (lane, id) WHERE lane IS NOT NULL;
 CREATE INDEX history_tenant ON {schema}.history (tenant, id) WHERE tenant IS NOT NULL;
 
+-- The default compression would take most of the time of a job with a large payload.
+DO $$ BEGIN
+    ALTER TABLE {schema}.jobs ALTER payload SET COMPRESSION lz4;
+    ALTER TABLE {schema}.history ALTER payload SET COMPRESSION lz4, ALTER result SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;  -- this server was built without it
+END $$;
+
 CREATE TABLE {schema}.paused (queue text COLLATE "C" PRIMARY KEY);
 
 CREATE TABLE {schema}.schedules (
