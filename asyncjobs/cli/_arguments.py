@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from asyncjobs import ConfigurationError, State
-from asyncjobs._api.filters import to_state as to_state
+from asyncjobs._api.filters import to_state
 from asyncjobs._durations import to_seconds
 from asyncjobs.cli._target import Command
 

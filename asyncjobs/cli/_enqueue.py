@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import nullcontext
 from decimal import Decimal
 from typing import Any
 
@@ -44,9 +43,7 @@ def enqueue(
     """
     jobs = load_jobs(app)
     job = _build(_untyped(kind) if app is None else _declared(jobs, kind), _read(payload))
-    options = {name: value for name, value in options.items() if value is not False}
-    nobody = user is None and tenant is None
-    with nullcontext() if nobody else acting_as(Principal(user_id=user, tenant=tenant)):
+    with acting_as(None if user is None and tenant is None else Principal(user, tenant)):
         say_enqueued(run_connected(lambda jobs: jobs.enqueue(job, **options), jobs), as_json)
 
 

@@ -12,6 +12,7 @@ async def pages(
     jobs: Jobs,
     filters: dict[str, Any],
     *,
+    brief: bool,
     limit: int | None = None,
     after: int | None = None,
     newest_first: bool = False,
@@ -19,7 +20,7 @@ async def pages(
     """No page is empty."""
     while limit != 0:
         size = PAGE_SIZE if limit is None else min(limit, PAGE_SIZE)
-        page = await jobs.find(limit=size, after=after, newest_first=newest_first, **filters)
+        page = await jobs.find(limit=size, after=after, newest_first=newest_first, brief=brief, **filters)
         if page:
             yield page
         if len(page) < size:

@@ -32,12 +32,14 @@ def list_jobs(
     limit: int, everything: bool, oldest_first: bool, after: str | None, as_json: bool, **filters: Any
 ) -> None:
     """List jobs, newest first."""
-    start = None if after is None else job_id(after)
+    start, most = None if after is None else job_id(after), None if everything else limit
 
     async def print_them(jobs: Jobs) -> None:
-        found = pages(jobs, filters, limit=None if everything else limit, after=start, newest_first=not oldest_first)
+        found = pages(jobs, filters, brief=not as_json, limit=most, after=start, newest_first=not oldest_first)
         last = await (_print_json(found) if as_json else _print_rows(found))
-        if last is not None and await jobs.find(limit=1, after=last, newest_first=not oldest_first, **filters):
+        if last is not None and await jobs.find(
+            limit=1, after=last, newest_first=not oldest_first, brief=True, **filters
+        ):
             note(f"There are more: add --after {last} for the next ones, or --all.")
 
     run_connected(print_them)

@@ -55,7 +55,7 @@ def _render(queues: dict[str, QueueStats]) -> RenderableType:
         return Text("There are no jobs.")
     numbers = [*map(str.capitalize, _COUNTS), "Oldest due"]
     result = table("Queue", *numbers, numbers=numbers, elastic=["Queue"])
-    for name, queue in sorted(queues.items()):
+    for name, queue in queues.items():
         counts = [(getattr(queue, state), style) for state, style in _COUNTS.items()]
         result.add_row(
             cell(name).append(" (paused)" if queue.paused else "", "yellow"),

@@ -7,10 +7,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from asyncjobs._api.filters import tenant_in_force
 from asyncjobs.dashboard._formats import absolute, number, relative, span
 from asyncjobs.dashboard._json_view import json_line, json_view
 from asyncjobs.dashboard._links import link
-from asyncjobs.dashboard._requests import tenant_in_force
 
 # A link carries only the key, so nobody can put words of their own on a page.
 _NOTICES = {

@@ -5,17 +5,13 @@ import re
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from asyncjobs import JobNotFound, JobRecord, Jobs, current_principal
+from asyncjobs import JobNotFound, JobRecord, Jobs
+from asyncjobs._api.filters import tenant_in_force
 
 
 def jobs_of(request: Request) -> Jobs:
     jobs: Jobs = request.app.state.jobs
     return jobs
-
-
-def tenant_in_force() -> str | None:
-    principal = current_principal()
-    return None if principal is None else principal.tenant
 
 
 def refuse_tenants(what: str) -> None:
