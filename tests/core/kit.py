@@ -126,3 +126,16 @@ async def texts(jobs):
 async def enqueue_when(event, jobs):
     await event.wait()
     return await jobs.enqueue(Note(text="late"))
+
+
+def statements_of(jobs, monkeypatch):
+    """A list that grows by the name of each statement that this queue runs from now on."""
+    names, catalog = [], jobs._app.store.driver.catalog
+    render = catalog.render
+
+    def counting(name, params):
+        names.append(name)
+        return render(name, params)
+
+    monkeypatch.setattr(catalog, "render", counting)
+    return names

@@ -8,16 +8,7 @@ import asyncpg
 import pytest
 
 from asyncjobs import Job
-from tests.core.kit import (
-    Gate,
-    Held,
-    Note,
-    finished,
-    lose_lease,
-    run,
-    working,
-    write_note,
-)
+from tests.core.kit import Gate, Held, Note, finished, lose_lease, run, working, write_note
 from tests.support.logs import logged
 from tests.support.marks import only_sqlite
 from tests.support.queues import reaches

@@ -5,18 +5,7 @@ import asyncio
 import pytest
 
 from asyncjobs import CancelJob, Context, UnexpectedRowCount, UsageError
-from tests.core.kit import (
-    INSERT_NOTE,
-    Held,
-    Note,
-    Undo,
-    attempt,
-    finished,
-    lose_lease,
-    run,
-    working,
-    write_note,
-)
+from tests.core.kit import INSERT_NOTE, Held, Note, Undo, attempt, finished, lose_lease, run, working, write_note
 from tests.support.logs import logged
 from tests.support.waiting import eventually, soon
 

@@ -5,16 +5,7 @@ import asyncio
 import pytest
 
 from asyncjobs import AsyncJobsError
-from tests.core.kit import (
-    INSERT_NOTE,
-    Note,
-    Undo,
-    attempt,
-    complete,
-    enqueue_when,
-    run,
-    texts,
-)
+from tests.core.kit import INSERT_NOTE, Note, Undo, attempt, complete, enqueue_when, run, texts
 from tests.support.waiting import soon
 
 

@@ -4,15 +4,7 @@ import time
 import pytest
 
 from asyncjobs import Context
-from tests.core.kit import (
-    INSERT_NOTE,
-    Gate,
-    Held,
-    Note,
-    finished,
-    run_all,
-    working,
-)
+from tests.core.kit import INSERT_NOTE, Gate, Held, Note, finished, run_all, working
 from tests.support.logs import logged
 from tests.support.marks import only_postgres, only_sqlite
 from tests.support.queues import fast_jobs

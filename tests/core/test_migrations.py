@@ -6,6 +6,27 @@ from asyncjobs import MigrationError
 from tests.core.kit import Note, run, write_note
 from tests.support.queues import fast_jobs
 
+# Forked after the imports, which take far longer than the race does.
+TEN_PROCESSES = """
+import asyncio, multiprocessing, sys
+import aiosqlite, asyncpg
+from tests.core.kit import Note
+from tests.support.queues import fast_jobs
+
+async def start():
+    async with fast_jobs().connect(sys.argv[1]) as jobs:
+        await jobs.enqueue(Note(text="started"))
+
+def race():
+    together.wait()
+    asyncio.run(start())
+
+forking = multiprocessing.get_context("fork")
+together = forking.Barrier(10)
+for _ in range(10):
+    forking.Process(target=race).start()
+"""
+
 
 async def test_queues_that_migrate_at_once_all_start(database):
     async def start(number):
@@ -14,6 +35,11 @@ async def test_queues_that_migrate_at_once_all_start(database):
             return await jobs.enqueue(Note(text=str(number)))
 
     assert len(set(await asyncio.gather(*map(start, range(10))))) == 10
+
+
+async def test_ten_processes_that_migrate_at_once_all_start(database, connect, spawn):
+    await spawn("-c", TEN_PROCESSES, database.url).wait()
+    assert await (await connect()).count() == 10
 
 
 async def test_without_migrating_an_empty_database_is_refused_with_the_command_to_run(database, notes):

@@ -1,13 +1,14 @@
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from asyncjobs import ConfigurationError, JobNotFound, UsageError
+from asyncjobs import ConfigurationError, Context, Job, JobNotFound, Retry, UsageError
 from tests.core import second_process
 from tests.core.kit import Held, Note, complete, finished, run_all, working, write_note
 from tests.support.marks import only_sqlite
-from tests.support.queues import fast_jobs
+from tests.support.queues import fast_jobs, reaches
 from tests.support.waiting import PATIENCE, soon
 
 
@@ -74,6 +75,55 @@ async def test_find_pages_by_id_across_waiting_and_finished_jobs(jobs, notes):
     second = await jobs.find(after=first[-1].id, limit=15)
     third = await jobs.find(after=second[-1].id)
     assert [[record.id for record in page] for page in (first, second, third)] == [ids[:100], ids[100:115], ids[115:]]
+
+
+async def test_find_pages_from_the_newest_too(jobs, notes):
+    jobs.handler(write_note)
+    ids = await jobs.enqueue_many([Note(text="a"), Held(name="no handler")] * 3)
+    await run_all(jobs)
+    first = await jobs.find(newest_first=True, limit=4)
+    second = await jobs.find(newest_first=True, after=first[-1].id)
+    assert [record.id for record in first + second] == ids[::-1]
+
+
+async def test_a_brief_find_leaves_out_only_large_payloads_and_results(jobs):
+    @jobs.handler
+    async def echo(job: Note):
+        return job.text
+
+    small, large = Note(text="a" * 4000), Note(text="a" * 5000)
+    await jobs.enqueue_many([small, large, small.using(delay=60), large.using(delay=60)])
+    await run_all(jobs)
+    whole = await jobs.find()
+    assert [(len(record.payload["text"]), len(record.result or "")) for record in whole] == [
+        (4000, 4000),
+        (5000, 5000),
+        (4000, 0),
+        (5000, 0),
+    ]
+    assert await jobs.find(brief=True) == [
+        whole[0],
+        replace(whole[1], payload={}, result=None),
+        whole[2],
+        replace(whole[3], payload={}),
+    ]
+
+
+@pytest.mark.parametrize("state", ["dead", "waiting"])
+async def test_a_brief_find_keeps_the_latest_errors(jobs, state):
+    class Verbose(Job, max_attempts=8 if state == "dead" else 9):
+        pass
+
+    @jobs.handler
+    async def fail(job: Verbose, ctx: Context):
+        raise Retry(0 if ctx.attempt < 8 else 60, f"attempt {ctx.attempt}: " + "a" * 2000)
+
+    job_id = await jobs.enqueue(Verbose())
+    async with working(jobs):
+        whole = await reaches(jobs, job_id, state=state, attempts=8)
+    [brief] = await jobs.find(brief=True)
+    assert 0 < len(brief.errors) < len(whole.errors) == 8
+    assert brief == replace(whole, errors=whole.errors[-len(brief.errors) :])
 
 
 async def test_a_job_is_seen_exactly_once_while_it_moves_to_history(jobs, notes):

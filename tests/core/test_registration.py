@@ -1,3 +1,4 @@
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -5,7 +6,7 @@ import pydantic
 import pytest
 
 from asyncjobs import ConfigurationError, Context, Handlers, Job, Jobs
-from tests.core.kit import Note, run, run_all, write_note
+from tests.core.kit import Note, finished, run, run_all, working, write_note
 
 
 class Billing:
@@ -47,6 +48,27 @@ async def test_a_subclass_inherits_options_but_not_kind_or_aliases(jobs):
 
     record = await run(jobs, Express(customer=42))
     assert (record.kind, record.lane, record.queue, record.attempts) == ("Express", "42", "post", 2)
+
+
+async def test_a_subclass_inherits_job_control_and_may_lift_it(jobs):
+    class Urgent(Job, priority=7, expires=600, timeout=0.01, max_attempts=1):
+        pass
+
+    class Heir(Urgent):
+        pass
+
+    class Relaxed(Urgent, expires=None, timeout=None):
+        pass
+
+    @jobs.handler
+    async def dawdle(job: Heir | Relaxed):
+        await asyncio.sleep(60 if isinstance(job, Heir) else 0.05)
+
+    ids = await jobs.enqueue_many([Heir(), Relaxed()])
+    assert [(record.priority, record.expires_at is None) for record in await jobs.find()] == [(7, False), (7, True)]
+    async with working(jobs):
+        heir, relaxed = await finished(jobs, *ids)
+    assert (heir.state, heir.error.partition(":")[0], relaxed.state) == ("dead", "TimeoutError", "completed")
 
 
 async def test_options_of_the_call_win_over_those_of_the_class(jobs):

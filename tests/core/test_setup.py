@@ -167,6 +167,19 @@ async def test_init_prepares_every_connection_that_runs_the_apps_sql(database, n
 
 
 @only_postgres
+@pytest.mark.parametrize("name", ["application_name", "app.flavour"])
+async def test_what_init_has_set_outlasts_the_apps_transactions(database, name):
+    async def init(connection):
+        await connection.execute(f"SET {name} = 'mint'")
+
+    async with fast_jobs(pool_size=1).connect(database.url, init=init) as jobs:
+        for _ in range(2):
+            async with jobs.transaction() as tx:
+                assert await tx.fetchval("SELECT current_setting($1)", name) == "mint"
+                await tx.execute(f"SET {name} = 'liquorice'")
+
+
+@only_postgres
 async def test_the_apps_json_codec_serves_its_sql_and_leaves_payloads_alone(database, notes):
     async def init(connection):
         for name in ("json", "jsonb"):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from asyncjobs import Context, Job
-from tests.core.kit import INSERT_NOTE, finished, working
+from tests.core.kit import INSERT_NOTE, finished, statements_of, working
 from tests.support.marks import only_postgres, only_sqlite
 from tests.support.queues import reaches
 
@@ -100,6 +100,47 @@ async def test_of_two_jobs_that_conflict_exactly_one_commits(jobs, notes, family
     completed = await completed_together(jobs, rivals + healthy(5))
     assert completed == sorted(await notes())
     assert [name.split()[0] for name in completed] == ["healthy"] * 5 + ["rival"]
+
+
+class Spend(Job, max_attempts=1):
+    account: int
+
+
+async def spend_together(database, jobs, accounts, ending=""):
+    """Each job expects to change one row. Accounts 0 to 9 have one, 10 has two, and the others none."""
+    await database.execute("CREATE TABLE accounts (id integer, spent integer DEFAULT 0)")
+    await database.execute("INSERT INTO accounts (id) VALUES " + ", ".join(f"({n})" for n in [*range(11), 10]))
+    together = asyncio.Barrier(len(accounts))
+
+    @jobs.handler
+    async def spend(job: Spend, ctx: Context):
+        ctx.db.add(f"UPDATE accounts SET spent = spent + 1 WHERE id = $1{ending}", job.account, expect=1)
+        await together.wait()
+
+    ids = await jobs.enqueue_many([Spend(account=account) for account in accounts])
+    async with working(jobs):
+        return await finished(jobs, *ids)
+
+
+endings = pytest.mark.parametrize("ending", ["", ";", " RETURNING id", " -- a comment"])
+
+
+@endings
+async def test_jobs_whose_expectations_hold_share_one_commit(database, jobs, monkeypatch, ending):
+    names = statements_of(jobs, monkeypatch)
+    assert {record.state for record in await spend_together(database, jobs, range(10), ending)} == {"completed"}
+    assert names.count("complete") == 1
+
+
+@endings
+@pytest.mark.parametrize("wrong", [[99], [10], [99, 10]], ids=["too few", "too many", "right in total"])
+async def test_an_unmet_expectation_fails_only_its_own_job(database, jobs, wrong, ending):
+    records = await spend_together(database, jobs, [0, 1, 2, *wrong, 3, 4, 5], ending)
+    failures = {record.payload["account"]: record.error.partition(":")[0] for record in records if record.errors}
+    assert failures == dict.fromkeys(wrong, "UnexpectedRowCount")
+    assert await database.fetch("SELECT id, spent FROM accounts WHERE spent > 0 ORDER BY id") == [
+        (account, 1) for account in range(6)
+    ]
 
 
 async def test_each_jobs_statements_run_without_a_neighbours_between_them(database, jobs, notes):

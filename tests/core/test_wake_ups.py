@@ -4,14 +4,7 @@ from datetime import timedelta
 import pytest
 
 from tests.core import second_process
-from tests.core.kit import (
-    Gate,
-    Held,
-    Note,
-    finished,
-    working,
-    write_note,
-)
+from tests.core.kit import Gate, Held, Note, finished, working, write_note
 from tests.support.queues import reaches
 from tests.support.waiting import eventually, never, soon
 

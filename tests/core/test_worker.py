@@ -9,18 +9,7 @@ import pytest
 
 from asyncjobs import ConfigurationError, Context
 from tests.core import second_process
-from tests.core.kit import (
-    INSERT_NOTE,
-    Held,
-    Note,
-    Once,
-    Undo,
-    finished,
-    run,
-    run_all,
-    working,
-    write_note,
-)
+from tests.core.kit import INSERT_NOTE, Held, Note, Once, Undo, finished, run, run_all, working, write_note
 from tests.support.waiting import eventually, never, soon
 
 

@@ -27,19 +27,6 @@ async def swallow_cancellation(ctx: Context):
     return "done"
 
 
-def statements_of(jobs, monkeypatch):
-    """A list that grows by the name of each statement that this queue runs from now on."""
-    names, catalog = [], jobs._app.store.driver.catalog
-    render = catalog.render
-
-    def counting(name, params):
-        names.append(name)
-        return render(name, params)
-
-    monkeypatch.setattr(catalog, "render", counting)
-    return names
-
-
 async def move_back(database, table, column, seconds):
     """Let time pass for one column of one of the library's tables."""
     span = f"interval '{seconds} seconds'" if database.dialect == "postgres" else seconds

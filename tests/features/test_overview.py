@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from asyncjobs import ConfigurationError, QueueStats
-from tests.core.kit import Held, Note, finished, run_all, working, write_note
-from tests.features.kit import Doomed, fail, move_back, statements_of
+from tests.core.kit import Held, Note, finished, run_all, statements_of, working, write_note
+from tests.features.kit import Doomed, fail, move_back
 from tests.support.waiting import eventually, soon
 
 

@@ -4,8 +4,7 @@ import time
 import pytest
 
 from asyncjobs import Context, Progress, Retry
-from tests.core.kit import INSERT_NOTE, Note, Once, attempt, complete, run_all, working
-from tests.features.kit import statements_of
+from tests.core.kit import INSERT_NOTE, Note, Once, attempt, complete, run_all, statements_of, working
 from tests.support.queues import reaches
 from tests.support.waiting import eventually, soon
 

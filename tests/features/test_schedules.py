@@ -5,17 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from asyncjobs import (
-    ConfigurationError,
-    Context,
-    JobNotFound,
-    Jobs,
-    acting_as,
-    cron,
-    current_principal,
-    daily,
-    every,
-)
+from asyncjobs import ConfigurationError, Context, JobNotFound, Jobs, acting_as, cron, current_principal, daily, every
 from tests.core.kit import Note, Once, run_all, working, write_note
 from tests.features.kit import ACME, move_back
 from tests.support.logs import logged
