@@ -10,7 +10,7 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from asyncjobs._errors import ConfigurationError
 from asyncjobs._job import Job, JobType
-from asyncjobs._payload import check_rebuildable
+from asyncjobs._payload_schema import check_rebuildable
 
 Function = TypeVar("Function", bound=Callable[..., Coroutine[Any, Any, Any]])
 CallNext = Callable[[], Awaitable[Any]]

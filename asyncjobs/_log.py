@@ -4,10 +4,11 @@ import logging
 import re
 import traceback
 
+from asyncjobs._names import UNSTORABLE
+
 log = logging.getLogger("asyncjobs")
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _MAX_ERROR, _MAX_TRACEBACK = 2000, 6000
 # Their messages quote the values that they were given.
 _QUOTING_PACKAGES = ("asyncpg", "psycopg", "sqlalchemy", "pydantic", "pydantic_core")
@@ -20,7 +21,7 @@ def printable(text: object) -> str:
 
 def storable(text: str, limit: int = _MAX_ERROR) -> str:
     """The text in a bounded size, with nothing that a database would refuse."""
-    text = _UNSTORABLE.sub(_escape, text[: limit + 1])
+    text = UNSTORABLE.sub(_escape, text[: limit + 1])
     return text if len(text) <= limit else text[:limit] + "…"
 
 

@@ -8,7 +8,7 @@ from asyncjobs._errors import ConfigurationError
 Key = str | int | UUID
 
 _MAX_LENGTH = 256
-_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -24,7 +24,7 @@ def to_key(value: Key, name: str) -> str:
         raise ConfigurationError(f"{name} must be a str, int or UUID, not {type(value).__name__}")
     if not 0 < len(text) <= _MAX_LENGTH:
         raise ConfigurationError(f"{name} must have 1 to {_MAX_LENGTH} characters, not {len(text)}")
-    if _UNSTORABLE.search(text):
+    if UNSTORABLE.search(text):
         raise ConfigurationError(f"{name} cannot hold a NUL or a lone surrogate")
     return text
 

@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from asyncjobs._errors import ConfigurationError
+from asyncjobs._fingerprint import waiting_key
 from asyncjobs._job import Job, JobWithOptions
 from asyncjobs._names import to_key
-from asyncjobs._payload import encode, waiting_key
+from asyncjobs._payload import encode
 from asyncjobs._principal import Principal
 from asyncjobs._store.inserts import NewJob
 

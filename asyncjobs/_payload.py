@@ -12,19 +12,8 @@ from pydantic_core import ErrorDetails, from_json, to_json
 from pydantic_core.core_schema import ErrorType
 
 from asyncjobs._errors import PayloadError
-from asyncjobs._fingerprint import waiting_key
-from asyncjobs._payload_schema import check_rebuildable, field_names
+from asyncjobs._payload_schema import field_names
 from asyncjobs._payload_shape import MAX_PAYLOAD_BYTES, TOO_LARGE, Unstorable, check_size, difference, fields_of
-
-__all__ = [
-    "MAX_PAYLOAD_BYTES",
-    "PAYLOAD_CONFIG",
-    "check_rebuildable",
-    "decode",
-    "encode",
-    "encode_result",
-    "waiting_key",
-]
 
 JobT = TypeVar("JobT", bound=BaseModel)
 

@@ -1,8 +1,8 @@
 """`ctx.db`: a handler's reads, and the writes that commit with its job."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from asyncjobs._errors import UsageError
@@ -13,7 +13,7 @@ from asyncjobs._run import Run
 from asyncjobs._store import transitions
 from asyncjobs._store.driver import Purpose, Row, Session, WriteRefused
 from asyncjobs._store.scope import Scope, enclosing, joined
-from asyncjobs._store.writes import batched, buffered, check_statement
+from asyncjobs._store.writes import Batch, batched, buffered, check_statement
 
 
 class UnitOfWork(Queries):
@@ -28,10 +28,11 @@ class UnitOfWork(Queries):
         """Buffer a statement, to run when the handler returns. With `expect`, exactly so many rows must change."""
         run = live(self._run)
         write = buffered(sql, args, None if expect is None else to_int(expect, "expect", 0))
-        if run.writes is None:
-            run.writes = [write]
+        buffer = run if run.scope is None else buffer_of(run)
+        if buffer.writes is None:
+            buffer.writes = [write]
         else:
-            run.writes.append(write)
+            buffer.writes.append(write)
 
     async def begin(self) -> Any:
         """Open the job's transaction, flush the buffer into it and return the raw connection. The worker commits."""
@@ -55,12 +56,13 @@ class UnitOfWork(Queries):
         _check_save(run)
         _refuse_other_transaction(run)
         app, store = run.workplace.app, run.workplace.store
-        async with store.transaction(run.settings, Purpose.JOB) as scope:
-            await flush(run, scope.session)
-            owned = await transitions.renew(scope.session.call, [run], app.settings.lease)
-            if not owned or any(cancelling for _, cancelling in owned.values()):
-                raise UsageError(f"{run} has been cancelled or has lost its lease, so nothing was saved")
-            live(run)
+        with _flushing(run, run) as batches:
+            async with store.transaction(run.settings, Purpose.JOB) as scope:
+                await scope.session.apply(batches)
+                owned = await transitions.renew(scope.session.call, [run], app.settings.lease)
+                if not owned or any(cancelling for _, cancelling in owned.values()):
+                    raise UsageError(f"{run} has been cancelled or has lost its lease, so nothing was saved")
+                live(run)
 
     async def _fetch(self, sql: str, args: Sequence[Any], first: bool) -> list[Row]:
         run = live(self._run)
@@ -83,11 +85,17 @@ def live(run: Run) -> Run:
     return run
 
 
-async def flush(run: Run, session: Session) -> None:
-    writes, run.writes = run.writes, None
+def buffer_of(run: Run) -> Run | Scope:
+    """Where the current task's writes are buffered: in its savepoint of the job's transaction, or else in the run."""
+    scope = enclosing(run.workplace.store, writing=False, host=run)
+    return scope if scope is not None and scope.root is run.scope and scope is not run.scope else run
+
+
+@contextmanager
+def _flushing(run: Run, buffer: Run | Scope) -> Iterator[list[Batch]]:
+    writes, buffer.writes = buffer.writes, None
     try:
-        if writes:
-            await session.apply(batched(writes))
+        yield batched(writes or ())
     except BaseException as error:
         # Part of the buffer is gone, so the job must not complete even if the handler catches this.
         run.spoiled = error if isinstance(error, Exception) else UsageError("a flush of ctx.db was cancelled")
@@ -108,7 +116,9 @@ async def in_transaction(run: Run, begin: Callable[[], Awaitable[Session]] | Non
             raise
         run.scope_since = time.monotonic()
     async with _turn(run) as scope:
-        await flush(run, scope.session)
+        with _flushing(run, buffer_of(run)) as batches:
+            if batches:
+                await scope.session.apply(batches)
         yield scope
 
 

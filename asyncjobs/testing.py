@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from asyncjobs._api.filters import check_filters
 from asyncjobs._errors import UsageError
 from asyncjobs._job import Job
 from asyncjobs._jobs import Jobs
@@ -91,6 +92,5 @@ class FakeQueue:
         return await asyncio.create_task(work, context=handlers_context())
 
     async def _waiting(self, job_type: type[Job] | None) -> Sequence[Row]:
-        kind = None if job_type is None else job_type.__job_type__.kind
-        params = {"state": State.WAITING.value, "rare_state": True, "kind": kind, "limit": 2**31 - 1}
+        params = check_filters({"state": State.WAITING, "kind": job_type}) | {"tenant": None, "limit": 2**31 - 1}
         return await self._store.read("find.records", params)

@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from benchmarks.roster import NODE_MODULES, ROOT, Contender
+from benchmarks import ROOT
+from benchmarks.contenders.registry import NODE_MODULES, Contender
 
 LONGEST_REPLY = 2**30
 

@@ -13,9 +13,9 @@ from rich.progress import Progress, TaskID
 
 from benchmarks.checks import CheckFailed, Run, check_equal, check_lanes, check_once
 from benchmarks.contenders.agent import Lanes, Settings
+from benchmarks.contenders.registry import OURS, Contender
 from benchmarks.database import Database, Sandbox
 from benchmarks.process import Process, spawn
-from benchmarks.roster import OURS, Contender
 
 GLANCE = 0.02
 """Seconds between the harness's looks at the database. Each reads one index entry, whoever the contender."""

@@ -17,7 +17,7 @@ from asyncjobs._store.inserts import NewJob
 from asyncjobs._store.scope import ambient_run
 from asyncjobs._telemetry import send_span
 from asyncjobs._transaction import Transaction
-from asyncjobs._unit_of_work import in_transaction
+from asyncjobs._unit_of_work import buffer_of, in_transaction
 
 _JOBS_PER_TURN = 500  # how many are encoded before the event loop gets a turn
 
@@ -73,12 +73,15 @@ class Enqueuing:
     async def transaction(self) -> AsyncIterator[Transaction]:
         """A transaction that every enqueue awaited inside it joins. Inside another, or a job's, it is a savepoint."""
         store, run = self._app.store, ambient_run.get()
-        if run is not None and run.scope is not None and run.writes and not run.ended:
+        if run is not None and run.scope is not None and not run.ended and buffer_of(run).writes:
             async with in_transaction(run):
-                pass  # flushed here, what the handler has buffered cannot be undone with the savepoint
+                pass  # flushes, so that what was buffered before the savepoint also runs before it
         purpose = Purpose.APP if run is None else Purpose.BESIDE_JOB
         async with store.transaction(self._app.settings_for(current_principal()), purpose) as scope:
             yield Transaction(scope)
+        if scope.writes:
+            outer = buffer_of(run)
+            outer.writes = [*(outer.writes or ()), *scope.writes]
 
     async def _write(self, rows: list[NewJob], connection: object) -> list[int | None]:
         app, store = self._app, self._app.store

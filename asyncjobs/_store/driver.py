@@ -185,3 +185,8 @@ class Driver(ABC):
 
 class WriteRefused(Exception):
     """A read-only query tried to write."""
+
+
+def idle_limit(lease: float) -> int:
+    """For how many milliseconds a worker that has gone silent may keep rows locked."""
+    return min(int(max(lease, 2) * 1000), 2**31 - 1)

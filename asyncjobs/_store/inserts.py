@@ -16,18 +16,18 @@ class NewJob(NamedTuple):
     payload: str
     kind: str
     queue: str
-    lane: str | None
-    priority: int
-    waiting_key: str | None
-    at: float | None
-    delay: float | None
-    expires_at: float | None
-    expires_in: float | None
-    user_id: str | None
-    tenant: str | None
-    rights: str | None
-    trace: str | None
-    replace: bool
+    lane: str | None = None
+    priority: int = 0
+    waiting_key: str | None = None
+    at: float | None = None
+    delay: float | None = 0.0
+    expires_at: float | None = None
+    expires_in: float | None = None
+    user_id: str | None = None
+    tenant: str | None = None
+    rights: str | None = None
+    trace: str | None = None
+    replace: bool = False
 
 
 _lane_of = attrgetter("lane")

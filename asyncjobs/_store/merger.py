@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from asyncjobs._errors import UsageError
@@ -33,14 +34,15 @@ class Merger:
         self._driver = driver
         self._bell = bell
         self._requests: deque[_Request] = deque()
-        self._busy = False
+        self._idle = asyncio.Event()
+        self._idle.set()
         self._commit_seconds = 0.0
         self._writer: asyncio.Task[None] | None = None
 
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int | None]:
         if len(jobs) <= _SMALL_ROWS and (size := sum([len(job.payload) for job in jobs])) <= _SMALL_BYTES:
             request = _Request(jobs, size, asyncio.get_running_loop().create_future())
-            if self._busy:
+            if not self._idle.is_set():
                 self._requests.append(request)
             else:
                 await self._write_first(request)
@@ -49,8 +51,9 @@ class Merger:
         return await self._alone(jobs)
 
     async def close(self) -> None:
-        if self._writer is not None:
-            await asyncio.wait([self._writer], timeout=1)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await self._idle.wait()
         if self._writer is not None:
             await end(self._writer)
 
@@ -69,14 +72,14 @@ class Merger:
 
     async def _write_first(self, request: _Request) -> None:
         """A caller with nobody ahead needs no task. Those who arrive meanwhile get one, which outlasts any of them."""
-        self._busy = True
+        self._idle.clear()
         try:
             await self._write([request])
         finally:
             if self._requests:
                 self._writer = detached(self._write_all(), "asyncjobs enqueue")
             else:
-                self._busy = False
+                self._idle.set()
 
     async def _write_all(self) -> None:
         batch: list[_Request] = []
@@ -85,7 +88,8 @@ class Merger:
                 if batch := self._take():
                     await self._write(batch)
         finally:
-            self._writer, self._busy = None, False
+            self._writer = None
+            self._idle.set()
             if batch or self._requests:
                 self._fail([*batch, *self._requests], UsageError("the connection to the queue was closed"))
                 self._requests.clear()

@@ -13,17 +13,16 @@ async def pending(driver: Driver) -> list[str]:
     return await _missing(driver.catalog, driver.read) if installed else list(driver.catalog.migrations())
 
 
-async def migrate(driver: Driver) -> list[str]:
-    """Apply what is missing, all or nothing, and return its names. Needs no rights when nothing is."""
+async def migrate(driver: Driver) -> None:
+    """Apply what is missing, all or nothing. Needs no rights when nothing is."""
     if not await pending(driver):
-        return []
+        return
     async with driver.transaction() as session:
         await session.script("migrate.prepare")
         names = await _missing(driver.catalog, session.call)  # a rival may have got the lock first
         for name in names:
             await session.run_script(_script(driver.catalog, name))
         await session.commit()
-        return names
 
 
 async def pending_sql(driver: Driver) -> str:

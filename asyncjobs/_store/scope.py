@@ -1,6 +1,7 @@
 """An open transaction or savepoint, which calls made inside it find through the context and join."""
 
 import asyncio
+import itertools
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -10,6 +11,7 @@ from typing import Any, Protocol
 
 from asyncjobs._errors import UsageError
 from asyncjobs._store.driver import Session, SessionSettings
+from asyncjobs._store.writes import Write
 
 
 class Ending(Enum):
@@ -22,6 +24,8 @@ class Host(Protocol):
 
     scope: "Scope | None"
 
+
+_savepoints = itertools.count()
 
 ambient_scope: ContextVar["Scope | None"] = ContextVar("asyncjobs_scope", default=None)
 ambient_run: ContextVar[Any] = ContextVar("asyncjobs_run", default=None)
@@ -40,6 +44,8 @@ class Scope:
         self.lock = asyncio.Lock()
         self.ending: Ending | None = None
         self.signals = 0  # to ring after the commit
+        #: What `ctx.db.add` has buffered inside this savepoint, and so shares its fate.
+        self.writes: list[Write] | None = None
         self.broken = False
         self._guests = 0
         self.settings = settings or {}
@@ -157,13 +163,14 @@ async def joined(owner: object, *, writing: bool, host: Host | None = None) -> A
 @asynccontextmanager
 async def savepoint(session: Session, on_failure: Callable[[], None] = lambda: None) -> AsyncIterator[None]:
     """Undoes the block if it raises. `on_failure` is called if even that fails."""
-    await session.script("transaction.savepoint")
+    number = next(_savepoints)
+    await session.script("transaction.savepoint", number=number)
     try:
         yield
-        await session.script("transaction.release_savepoint")
+        await session.script("transaction.release_savepoint", number=number)
     except BaseException:
         try:
-            await session.script("transaction.rollback_savepoint")
+            await session.script("transaction.rollback_savepoint", number=number)
         except BaseException as error:
             on_failure()
             if not isinstance(error, Exception):

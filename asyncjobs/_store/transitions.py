@@ -3,18 +3,22 @@
 import json
 import os
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from asyncjobs._records import State
-from asyncjobs._store.driver import Call, Row
+from asyncjobs._store.driver import Call, Row, idle_limit
 from asyncjobs._store.outcome import COMPLETED, Ended
 
-# A track is 0 for plain jobs and 1 for laned ones; add this for the suspects among them.
-SUSPECTS = 2
+# Each track has slots of its own. Add SUSPECTS to either for the track of the suspects among its jobs.
+PLAIN_TRACK, LANED_TRACK, SUSPECTS = 0, 1, 2
 
 _FAILURES_KEPT = 256 * 2**10  # characters
 _COMPLETE = ("id", "token", "state", "error", "failure", "result", "progress")
 _RELEASE = ("id", "token", "delay", "refund", "hold", "suspect", "failure")
+
+_ending = attrgetter(*_COMPLETE[3:-1])
+_releasing = attrgetter(*_RELEASE[2:])
 
 #: The priority, due time and id of the last job claimed.
 Position = tuple[int, float, int]
@@ -52,18 +56,19 @@ async def claim(
 ) -> Claim:
     """Lease due jobs. `ending` are runs to move to history first, in the same commit."""
     priority, due, id = after or (None, None, None)
-    params = {"track": track, "laned": track % 2 == 1, "limit": limit, "kinds": kinds, "queues": queues}
+    params = {
+        "track": track,
+        "laned": track % SUSPECTS == LANED_TRACK,
+        "limit": limit,
+        "kinds": kinds,
+        "queues": queues,
+    }
     params |= {"new_token": token, "lease": lease, "after_priority": priority, "after_due": due, "after_id": id}
     *rows, last = await (call("relay", params | _completing(ending, True)) if ending else call("claim", params))
     ended = {row[0] for row in rows[: len(ending)] if len(row) == 1 or row[1] is None}
     again_in, spare, expired, priority, due, id = json.loads(last[-1])
     position = (priority, due, id) if priority is not None and isinstance(due, float | int) and id else None
     return Claim(rows[len(ended) :], again_in, bool(spare), bool(expired), position, ended)
-
-
-def idle_limit(lease: float) -> int:
-    """For how many milliseconds a worker that has gone silent may keep rows locked."""
-    return min(int(max(lease, 2) * 1000), 2**31 - 1)
 
 
 async def end(call: Call, runs: Sequence[Ended], *, impatient: bool = False, lease: float | None = None) -> set[int]:
@@ -77,7 +82,7 @@ async def end(call: Call, runs: Sequence[Ended], *, impatient: bool = False, lea
         over = [run for run in runs if run.outcome.state is not State.WAITING] if back else runs
         rows += await call("complete", _completing(over, impatient) | {"idle_limit": lease and idle_limit(lease)})
     if back:
-        columns = [(run.id, run.token, *run.outcome[4:], run.outcome.failure) for run in back]
+        columns = [(run.id, run.token, *_releasing(run.outcome)) for run in back]
         params = {"columns": _RELEASE, "rows": columns, "impatient": impatient, "failures_kept": _FAILURES_KEPT}
         rows += await call("release", params)
     return {row[0] for row in rows}
@@ -87,7 +92,7 @@ def _completing(runs: Sequence[Ended], impatient: bool) -> dict[str, Any]:
     rows = [
         (run.id, run.token, None, None, None, None, run.progress)  # the usual outcome need not be spelled out
         if run.outcome is COMPLETED
-        else (run.id, run.token, run.outcome.state.value, *run.outcome[1:4], run.progress)
+        else (run.id, run.token, run.outcome.state.value, *_ending(run.outcome), run.progress)
         for run in runs
     ]
     return {"columns": _COMPLETE, "rows": rows, "impatient": impatient}

@@ -8,7 +8,7 @@ from asyncjobs._run import Run, Workplace
 from asyncjobs._store import transitions
 from asyncjobs._store.bell import LANED
 from asyncjobs._store.driver import Trouble
-from asyncjobs._store.transitions import SUSPECTS, Claim, Position
+from asyncjobs._store.transitions import LANED_TRACK, SUSPECTS, Claim, Position
 from asyncjobs._tasks import Alarm
 from asyncjobs._worker.roster import Roster
 
@@ -88,13 +88,9 @@ class Claimer:
 
     def can_relay(self, runs: Sequence[Run]) -> bool:
         """Whether these runs' slots would be filled again at once, by a batch too small for a commit of its own."""
-        expects_more = self._hopeful or self._track == 1  # a lane's job is often followed by another
-        return (
-            expects_more
-            and len(runs) <= _SMALL_BATCH
-            and self.resting.is_set()
-            and not (self._stopped or self._suspects)
-        )
+        if self._stopped or self._suspects or self._free < 0 or not self.resting.is_set():
+            return False
+        return len(runs) <= _SMALL_BATCH and (self._hopeful or self._track == LANED_TRACK)  # a lane often goes on
 
     async def relay(self, runs: Sequence[Run]) -> set[int]:
         """Complete the runs and claim their successors in one commit. Returns what `transitions.end` would."""

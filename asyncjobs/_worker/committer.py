@@ -48,7 +48,7 @@ class Committer:
             run.follow_ups = outcomes.death_notice(run, outcome.error) if outcome.state is State.DEAD else None
         if run.scope is not None and run.scope.ending is None:
             self._set_aside(run, self._end_transaction(run, run.scope))
-        elif run.writes and (run.handler.options.commit_alone or not all(write[3] for write in run.writes)):
+        elif run.writes and (run.handler.options.commit_alone or not all(shares for _, _, _, shares in run.writes)):
             self._set_aside(run, self._commit_alone(run))
         else:
             self._ready.append(run)
@@ -64,6 +64,7 @@ class Committer:
                     self._settle(group, await relay)
                     continue
                 except Exception as error:  # which may be the claim's
+                    log.debug("could not complete and claim in one commit: %s", discreet(error))
                     self._note(error, group)
             await self._commit_together(group)
 

@@ -9,7 +9,7 @@ from asyncjobs._run import Interruption, Run, Workplace
 from asyncjobs._store import inserts
 from asyncjobs._store.bell import EVERYTHING, LANED, PLAIN, STEERED
 from asyncjobs._store.outcome import COMPLETED, HANDED_BACK
-from asyncjobs._store.transitions import SUSPECTS
+from asyncjobs._store.transitions import LANED_TRACK, PLAIN_TRACK, SUSPECTS
 from asyncjobs._worker.claimer import Claimer
 from asyncjobs._worker.committer import Committer
 from asyncjobs._worker.janitor import Janitor
@@ -49,7 +49,7 @@ class Crew:
                 on_lost_reply=self.reaper.lost_reply,
                 suspect_slot=self._suspect_slot,
             )
-            for track, slots in enumerate((options.concurrency, options.lane_concurrency))
+            for track, slots in ((PLAIN_TRACK, options.concurrency), (LANED_TRACK, options.lane_concurrency))
         ]
         workplace.on_progress = self.leases.publish
         self.committer.relay = self._relay
@@ -57,8 +57,8 @@ class Crew:
     def intake(self) -> Steps:
         """The loops that end as soon as the worker is asked to stop."""
         return {
-            "claim jobs": self.claimers[0].step,
-            "claim jobs in lanes": self.claimers[1].step,
+            "claim jobs": self.claimers[PLAIN_TRACK].step,
+            "claim jobs in lanes": self.claimers[LANED_TRACK].step,
             "recover jobs": self.reaper.step,
             "fire schedules": self.scheduler.step,
             "cancel expired jobs": self.janitor.expire,
@@ -72,6 +72,7 @@ class Crew:
         return {
             "poll": self.poller.step,
             "commit jobs": self.committer.step,
+            "recover a claim": self.reaper.step_lost_claims,
             "renew leases": self.leases.renew,
             "watch leases": self.leases.watch,
         }
@@ -88,9 +89,9 @@ class Crew:
 
     def hear(self, signal: int) -> None:
         if signal & PLAIN:
-            self.claimers[0].wake()
+            self.claimers[PLAIN_TRACK].wake()
         if signal & LANED:
-            self.claimers[1].wake()
+            self.claimers[LANED_TRACK].wake()
         if signal & STEERED:
             self.poller.wake()
 
@@ -122,7 +123,7 @@ class Crew:
 
     def _relay(self, runs: list[Run]) -> Awaitable[set[int]] | None:
         track, *others = {run.track for run in runs}
-        if not others and track in (0, 1) and self.claimers[track].can_relay(runs):
+        if not others and track is not None and track < SUSPECTS and self.claimers[track].can_relay(runs):
             return self.claimers[track].relay(runs)
         return None
 
@@ -135,7 +136,7 @@ class Crew:
             if track is None:
                 continue
             self.claimers[track % SUSPECTS].free(runs)
-            if track % SUSPECTS:
+            if track % SUSPECTS == LANED_TRACK:
                 self.hear(LANED)  # the lane's next job
             if track >= SUSPECTS:
                 self._suspect_slot.release()

@@ -60,8 +60,8 @@ def death_notice(run: Run, error: str | None) -> list[NewJob] | None:
     if hook is None:
         return None
     payload = json.dumps({"id": run.id, "error": error, "payload": run.payload})
-    who = (run.user_id, run.tenant, run.rights)
-    return [NewJob(payload, hook.options.kind, run.queue, None, 0, None, None, 0, None, None, *who, run.trace, False)]
+    whom = {"user_id": run.user_id, "tenant": run.tenant, "rights": run.rights}
+    return [NewJob(payload, hook.options.kind, run.queue, trace=run.trace, **whom)]
 
 
 def _failed(run: Run, error: str, logged: str, traceback: str | None = None, delay: float | None = None) -> Outcome:

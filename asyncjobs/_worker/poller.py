@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from asyncjobs._log import log, printable
 from asyncjobs._run import Workplace
+from asyncjobs._store.transitions import LANED_TRACK
 from asyncjobs._tasks import Alarm
 
 _SHORTEST_GAP = 0.02
@@ -64,7 +65,7 @@ class Poller:
         params = {"kinds": list(handlers), "retention": self._app.settings.retention}
         rows = await self._driver.vital("survey", params, writes=False)
         now, streams, hinted, lapsed, expired, purgeable, cancelled = rows[0]
-        tracks = {1} if hinted else set()
+        tracks = {LANED_TRACK} if hinted else set()
         for track, queue, kind in json.loads(streams):
             if self._queues is not None and queue not in self._queues:
                 continue

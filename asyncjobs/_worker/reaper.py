@@ -20,7 +20,7 @@ class Reaper:
         self._app, self._driver = workplace.app, workplace.store.driver
         self._roster = roster
         self._submit = submit
-        self._alarm = Alarm()
+        self._alarm, self._lost_alarm = Alarm(), Alarm()
         self._lapsed_before: float | None = None
         self._lost_tokens: set[int] = set()
 
@@ -31,12 +31,10 @@ class Reaper:
 
     def lost_reply(self, token: int) -> None:
         self._lost_tokens.add(token)
-        self._alarm.ring()
+        self._lost_alarm.ring()
 
     async def step(self) -> None:
-        if not self._lost_tokens:
-            await self._alarm.wait()
-        await self.recover_lost_claims()
+        await self._alarm.wait()
         before, self._lapsed_before = self._lapsed_before, None
         if before is not None:
             await self._driver.let_owners_renew()
@@ -44,8 +42,14 @@ class Reaper:
                 for run in runs:
                     self._submit(run, outcomes.lease_lost(run) if hasattr(run, "handler") else CANCELLED)
 
-    async def recover_lost_claims(self) -> None:
+    @property
+    def recovering(self) -> bool:
+        return bool(self._lost_tokens)
+
+    async def step_lost_claims(self) -> None:
         """Their jobs never started, so they get the attempt back."""
+        if not self._lost_tokens:
+            await self._lost_alarm.wait()
         if tokens := set(self._lost_tokens):
             while runs := await self._take(0, tokens):
                 for run in runs:

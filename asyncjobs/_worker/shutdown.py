@@ -27,7 +27,9 @@ async def shut_down(
     for run in list(crew.roster.runs):
         crew.runner.interrupt(run, Interruption.STOPPING)
     await _within(_CLEAN_UP, _handlers_ended(crew))
-    for run in [run for run in crew.roster.runs if not run.ended]:
+    for run in list(crew.roster.runs):
+        if run.ended:
+            continue
         if run.lane is None:
             crew.runner.abandon(run)
         else:
@@ -73,8 +75,8 @@ async def _handlers_ended(crew: Crew) -> None:
 
 
 async def _handed_back(crew: Crew) -> None:
-    with suppress(Exception):  # the leases end by themselves
-        await crew.reaper.recover_lost_claims()
+    while crew.reaper.recovering:
+        await asyncio.sleep(0.005)
     while crew.roster.runs:
         await _within(_HAND_BACK / 4, crew.roster.empty.wait())
         crew.committer.give_up_waiting()

@@ -45,7 +45,7 @@ class Stepper:
         """The track of the job that should run next, after moving time on for it if need be."""
         while True:
             await self._janitor.cancel_expired()
-            await self._claim(track=1, limit=0)  # gives lanes their turns
+            await self._claim(track=transitions.LANED_TRACK, limit=0)  # gives lanes their turns
             if rows := await self._driver.read("stepping.next", {}):
                 kind, laned = rows[0]
                 if kind not in self._app.handlers():

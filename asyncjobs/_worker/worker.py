@@ -101,7 +101,8 @@ class Worker:
         while not self._stopping.is_set():
             if crew.roster.runs:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(crew.roster.empty.wait(), 0.5)
+                    async with asyncio.timeout(0.5):
+                        await crew.roster.empty.wait()
                 await asyncio.sleep(0.002)  # between two batches the roster is empty for a moment
             elif not await self._anything_pending(crew) and not crew.roster.runs:
                 return

@@ -10,11 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from asyncjobs import JobNotFound, JobRecord, Jobs, Progress
+from asyncjobs._formats import relative
 from asyncjobs._log import printable
 from asyncjobs.cli._arguments import filter_options, job_id, json_option
 from asyncjobs.cli._output import note, say_json, to_json
 from asyncjobs.cli._pages import pages
-from asyncjobs.cli._tables import STATE_STYLES, cell, relative, stdout, table, text, timestamp
+from asyncjobs.cli._tables import STATE_STYLES, cell, stdout, table, text, timestamp
 from asyncjobs.cli._target import queue_options, run_connected
 
 _ERROR_WIDTH = 200

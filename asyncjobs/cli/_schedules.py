@@ -3,9 +3,10 @@
 import click
 
 from asyncjobs import Jobs
+from asyncjobs._formats import relative
 from asyncjobs.cli._arguments import json_option
 from asyncjobs.cli._output import note, say_enqueued, say_json
-from asyncjobs.cli._tables import relative, stdout, table, text
+from asyncjobs.cli._tables import stdout, table, text
 from asyncjobs.cli._target import load_jobs, queue_options, run_connected
 
 

@@ -11,9 +11,10 @@ from rich.text import Text
 
 from asyncjobs import Jobs, QueueStats
 from asyncjobs._durations import to_seconds
+from asyncjobs._formats import span
 from asyncjobs.cli._arguments import json_option
 from asyncjobs.cli._output import say_json
-from asyncjobs.cli._tables import cell, span, stdout, table, text
+from asyncjobs.cli._tables import cell, stdout, table, text
 from asyncjobs.cli._target import queue_options, run_connected
 
 _COUNTS = {"waiting": "", "due": "yellow", "running": "cyan", "completed": "green", "cancelled": "", "dead": "red"}

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Collection
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from asyncjobs import State
+from asyncjobs._formats import absolute, relative
 from asyncjobs._log import printable
 
 STATE_STYLES = {
@@ -18,7 +19,6 @@ STATE_STYLES = {
     State.CANCELLED: "magenta",
     State.DEAD: "red",
 }
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _UNLIMITED = 100_000
 
 
@@ -46,22 +46,7 @@ def cell(value: object, style: str = "") -> Text:
     return result
 
 
-def span(length: timedelta) -> str:
-    """Its two largest units, as in `3h 12m`."""
-    seconds, parts = round(abs(length.total_seconds())), list[str]()
-    for unit, size in _UNITS:
-        amount, seconds = divmod(seconds, size)
-        if amount or parts:
-            parts.append(f"{amount}{unit}" if amount else "")
-    return " ".join(parts[:2]).strip() or "0s"
-
-
-def relative(moment: datetime) -> str:
-    ahead = moment - datetime.now(UTC)
-    return f"in {span(ahead)}" if ahead > timedelta(0) else f"{span(ahead)} ago"
-
-
 def timestamp(moment: datetime | None) -> Text:
     if moment is None:
         return text(None)
-    return Text.assemble(f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC", (f" ({relative(moment)})", "dim"))
+    return Text.assemble(absolute(moment), (f" ({relative(moment)})", "dim"))

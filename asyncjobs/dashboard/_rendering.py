@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from asyncjobs._api.filters import tenant_in_force
-from asyncjobs.dashboard._formats import absolute, number, relative, span
+from asyncjobs._formats import absolute, number, relative, span
 from asyncjobs.dashboard._json_view import json_line, json_view
 from asyncjobs.dashboard._links import link
 

@@ -74,8 +74,12 @@ SELECT c.job, h.state FROM cancelled c LEFT JOIN {queue}history h ON h.id = c.jo
 WHERE h.id IS NULL OR h.state <> 'cancelled';
 
 -- no job started while its queue was paused
-SELECT id FROM (SELECT id, {epoch}started_at) AS started FROM {queue}history WHERE queue = '{paused_queue}') AS h
-JOIN pauses ON started > since AND started < until;
+SELECT id FROM (
+    /* started_at is when the claim was sent. It may read the queue only after the resume, so the end must count too. */
+    SELECT id, {epoch}started_at) AS started, {epoch}finished_at) AS finished FROM {queue}history
+    WHERE queue = '{paused_queue}'
+) AS h
+JOIN pauses ON started > since AND finished < until;
 
 -- no job started after it had expired
 SELECT id FROM {queue}history WHERE kind = 'Offer' AND {epoch}started_at) - {epoch}created_at) > {offer_life} + 0.001;

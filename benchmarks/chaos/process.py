@@ -7,9 +7,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from benchmarks import ROOT
 from benchmarks.chaos.proxy import Proxy
 
-_ROOT = Path(__file__).parents[2]
 _STOP_PATIENCE = 60
 
 
@@ -29,7 +29,7 @@ class Process:
         with self._log.open("ab") as log:
             self._process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-m", "benchmarks.chaos.member", *self._arguments),
-                cwd=_ROOT,
+                cwd=ROOT,
                 env=os.environ | {"ASYNCJOBS_DATABASE": self._url},
                 stdout=asyncio.subprocess.PIPE,
                 stderr=log,

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from benchmarks.contenders.agent import Settings
+from benchmarks.contenders.registry import GRAPHILE, HUEY, OURS, PGQUEUER, PROCRASTINATE, Contender
 from benchmarks.database import Database, Postgres, Sqlite
 from benchmarks.fairness import share_out
-from benchmarks.roster import GRAPHILE, HUEY, OURS, PGQUEUER, PROCRASTINATE, Contender
 from benchmarks.stats import percentile
 from benchmarks.trial import Bench
 

@@ -16,6 +16,11 @@ UNLISTEN *;
 SELECT pg_advisory_unlock_all();
 
 -- name: restore
--- The statements that put back what `init` has set.
+-- The statements that put back what `init` has set. PostgreSQL lists no custom variables, so :names holds the
+-- dotted words in init's statements.
 SELECT coalesce(string_agg(format('SELECT set_config(%L, %L, false);', name, current_setting(name)), ' '), '')
-FROM (SELECT name FROM pg_settings WHERE source = 'session' UNION ALL SELECT 'role') AS changed;
+FROM (
+    SELECT name FROM pg_settings WHERE source = 'session'
+    UNION ALL SELECT DISTINCT name FROM unnest(:names::text[]) AS name WHERE current_setting(name, true) <> ''
+    UNION ALL SELECT 'role'
+) AS changed;

@@ -4,6 +4,11 @@ BEGIN;
 -- name: begin_read
 BEGIN READ ONLY;
 
+-- name: end_read
+-- A session's advisory locks are all that a rollback leaves.
+ROLLBACK;
+SELECT pg_advisory_unlock_all();
+
 -- name: begin_own
 -- Here and below, the locks of a worker that freezes or vanishes end with its lease.
 BEGIN ISOLATION LEVEL READ COMMITTED;
@@ -37,14 +42,15 @@ COMMIT;
 ROLLBACK;
 
 -- name: savepoint
-SAVEPOINT asyncjobs;
+-- Each has a name of its own, so that one left behind by a cancellation is never taken for its parent.
+SAVEPOINT asyncjobs_{number};
 
 -- name: release_savepoint
-RELEASE SAVEPOINT asyncjobs;
+RELEASE SAVEPOINT asyncjobs_{number};
 
 -- name: rollback_savepoint
-ROLLBACK TO SAVEPOINT asyncjobs;
-RELEASE SAVEPOINT asyncjobs;
+ROLLBACK TO SAVEPOINT asyncjobs_{number};
+RELEASE SAVEPOINT asyncjobs_{number};
 
 -- name: mark
 -- The mark survives a commit and is undone by a rollback, which tells the two apart afterwards. SET takes no

@@ -9,14 +9,14 @@ COMMIT;
 ROLLBACK;
 
 -- name: savepoint
-SAVEPOINT asyncjobs;
+SAVEPOINT asyncjobs_{number};
 
 -- name: release_savepoint
-RELEASE SAVEPOINT asyncjobs;
+RELEASE SAVEPOINT asyncjobs_{number};
 
 -- name: rollback_savepoint
-ROLLBACK TO SAVEPOINT asyncjobs;
-RELEASE SAVEPOINT asyncjobs;
+ROLLBACK TO SAVEPOINT asyncjobs_{number};
+RELEASE SAVEPOINT asyncjobs_{number};
 
 -- name: mark
 -- The temporary database is this connection's own, and takes part in its transaction. Setting its user_version would

@@ -32,7 +32,9 @@ from pydantic_core import PydanticCustomError
 
 from asyncjobs import Job
 from asyncjobs._errors import ConfigurationError, PayloadError
-from asyncjobs._payload import MAX_PAYLOAD_BYTES, check_rebuildable, decode, encode, encode_result
+from asyncjobs._payload import decode, encode, encode_result
+from asyncjobs._payload_schema import check_rebuildable
+from asyncjobs._payload_shape import MAX_PAYLOAD_BYTES
 from tests.values.support import SECRET, Payload, job_with, refusal, type_with
 
 T = TypeVar("T")

@@ -18,7 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, PlainSerializer, PlainValidator, RootModel, SecretStr
 
-from asyncjobs._payload import encode, waiting_key
+from asyncjobs._fingerprint import waiting_key
+from asyncjobs._payload import encode
 from tests.values.support import Payload, job_with
 
 
@@ -140,7 +141,7 @@ def test_another_process_computes_the_same_key():
     value = "{'tags': set('abcdefgh'), 'groups': {frozenset('xyz'), frozenset('uvw')}}"
     program = f"""
 from tests.values.support import job_with
-from asyncjobs._payload import waiting_key
+from asyncjobs._fingerprint import waiting_key
 print(waiting_key("kind", None, None, job_with(object, {value})).hex())
 """
     keys = {

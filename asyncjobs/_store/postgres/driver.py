@@ -11,12 +11,21 @@ import asyncpg
 from asyncjobs._errors import ConfigurationError, DatabaseUnavailable
 from asyncjobs._settings import Settings
 from asyncjobs._store.catalog import Catalog, Params
-from asyncjobs._store.driver import Driver, Init, Purpose, Row, Session, SessionSettings, Trouble, WriteRefused
+from asyncjobs._store.driver import (
+    Driver,
+    Init,
+    Purpose,
+    Row,
+    Session,
+    SessionSettings,
+    Trouble,
+    WriteRefused,
+    idle_limit,
+)
 from asyncjobs._store.location import PostgresLocation
 from asyncjobs._store.postgres.line import Line
 from asyncjobs._store.postgres.pool import Pool
 from asyncjobs._store.postgres.session import AsyncpgSession
-from asyncjobs._store.transitions import idle_limit
 
 _OLDEST_VERSION = 15
 _STATEMENT_CACHE = 100
@@ -28,7 +37,7 @@ class PostgresDriver(Driver):
     def __init__(self, database: object, settings: Settings, init: Init | None) -> None:
         own = isinstance(database, PostgresLocation)
         if isinstance(database, PostgresLocation):
-            display, self.size = database.display, settings.pool_size
+            display, self.size = database.display, max(settings.pool_size, 2)  # a transaction, and a read beside it
         elif isinstance(database, asyncpg.Pool):
             display, self.size = "the app's pool", database.get_max_size() - 1  # a worker keeps one for its line
         else:
@@ -97,13 +106,20 @@ class PostgresDriver(Driver):
         return await self._line.call(name, params)
 
     async def query(self, sql: str, args: Sequence[Any], first: bool, settings: SessionSettings | None) -> list[Row]:
+        try:
+            return await self._query(sql, args, first, settings)
+        except asyncpg.InvalidCachedStatementError:
+            # A table has changed. asyncpg has dropped its caches, but tries again only outside a transaction.
+            return await self._query(sql, args, first, settings)
+
+    async def _query(self, sql: str, args: Sequence[Any], first: bool, settings: SessionSettings | None) -> list[Row]:
         session = await self._pool.acquire()
         try:
             await session.script("transaction.begin_read")
             if settings:
                 await session.configure(settings)
             rows = await session.fetch(sql, args, first)
-            await session.script("transaction.rollback")
+            await session.script("transaction.end_read")
             session.clean = True
             return rows
         except asyncpg.ReadOnlySQLTransactionError as error:
@@ -128,8 +144,10 @@ class PostgresDriver(Driver):
                 session.on_close = asyncio.get_running_loop().call_later(6 * self._patience, session.terminate).cancel
                 script = self.catalog.script("transaction.begin_shared", lease_ms=self._lease_ms)
                 await session.run_script(script + (self.catalog.script("transaction.take_turns") if take_turns else ""))
-            elif purpose in Purpose.OWN | Purpose.ALONE:
-                await session.script(f"transaction.begin_{str(purpose.name).lower()}", lease_ms=self._lease_ms)
+            elif purpose is Purpose.ALONE:
+                await session.script("transaction.begin_alone", lease_ms=self._lease_ms)
+            elif purpose is Purpose.OWN:
+                await session.script("transaction.begin_own", lease_ms=self._lease_ms)
             else:
                 # At a stricter level, the fence could not touch a row whose lease has been renewed meanwhile.
                 await session.begin_nestable("read_committed" if purpose is Purpose.JOB else None)

@@ -1,6 +1,7 @@
 """Lends asyncpg connections, and takes them back in a known state whatever happened to them."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,6 +19,7 @@ from asyncjobs._tasks import detached, end
 _CONNECT_TIMEOUT = 10.0
 _CLEANUP_TIMEOUT = 1.0
 _KEEP_FOR = 5.0
+_CUSTOM_VARIABLE = re.compile(r"\w+(?:\.\w+)+")
 
 
 class Pool:
@@ -42,8 +44,13 @@ class Pool:
         async def set_up(connection: Any) -> None:
             opened.add(connection)
             if init is not None:
-                await init(connection)
-                restore = await connection.fetchval(self.catalog.script("connection.restore"))
+                queries: list[asyncpg.connection.LoggedQuery] = []
+                with connection.query_logger(lambda query: queries.append(query)):
+                    await init(connection)
+                await asyncio.sleep(0)  # asyncpg calls its loggers on the loop's next turn
+                names = _CUSTOM_VARIABLE.findall(" ".join(f"{each.query} {each.args}" for each in queries))
+                session = AsyncpgSession(self.catalog, connection)
+                restore = (await session.call("connection.restore", {"names": names}))[0][0]
                 self.reset = self.catalog.script("connection.reset") + restore
 
         async def leave_as_it_is(connection: Any) -> None:

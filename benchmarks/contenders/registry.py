@@ -10,7 +10,8 @@ from pathlib import Path
 
 import click
 
-ROOT = Path(__file__).parent.parent
+from benchmarks import ROOT
+
 VENV = ROOT / ".cache/peers/python"
 NODE = ROOT / ".cache/peers/node"
 NODE_MODULES = NODE / "node_modules"
