@@ -64,7 +64,10 @@ class OrmTransaction(Session):
 
     async def _begin(self) -> None:
         connection = self._connection
-        await orm.join(connection, self._direct)
+        try:
+            await orm.join(connection, self._direct)
+        except exc.OperationalError as error:
+            raise (error.orig or error) from None  # the engine's own BEGIN met a lock, which the driver must recognise
         if connection.dialect.name == "sqlite":
             if self.in_transaction:  # the engine's own BEGIN is probably deferred, and would not wait for the lock
                 await self._direct.script("transaction.rollback")

@@ -90,6 +90,7 @@ async def check_this_sqlite_compiles_every_statement(jobs, url):
         catalog = jobs._app.store.driver.catalog
         for name, source in _sources("sqlite").items():
             script = catalog.render(name, dict.fromkeys(source.conditions, True))
+            script = re.sub(r"\{(mark|number)\}", "1", script)
             for statement in split(script, tuple(re.findall(r"\{row\.(\w+)\}", script))):
                 if not statement.startswith("PRAGMA"):  # these take effect as they are compiled
                     arguments = dict.fromkeys(re.findall(r":(\w+)", statement))
