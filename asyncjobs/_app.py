@@ -27,6 +27,8 @@ class App:
     connected: Store | None = None
     #: Under `testing.fake`, where the app's own connect and workers do nothing.
     faked: bool = False
+    #: The state that the app gave such a worker.
+    faked_state: object = None
     #: Handlers that the save check has warned about.
     warned: set[str] = field(default_factory=set)
 

@@ -51,7 +51,7 @@ def discreet(error: BaseException) -> str:
     # These classes are about the server and the statement, never about the data.
     if isinstance(state, str) and state.startswith(("08", "25", "3F", "40", "42", "53", "55", "57")):
         return printable(summary(error).partition("\n")[0])
-    return type(error).__name__ + (f" (SQLSTATE {state})" if state else "")
+    return type(error).__name__ + (f" (SQLSTATE {state})" if state else "") + ", whose message may quote data"
 
 
 def frames(error: BaseException) -> str:

@@ -56,6 +56,7 @@ class Run:
     scope_since: float | None = None
     #: What has doomed the attempt, whatever the handler does about it.
     spoiled: Exception | None = None
+    unawaited = 0  # calls of ctx.db.execute
     interruption: Interruption | None = None
     begun = False
     #: The handler goes on in spite of its interruption.

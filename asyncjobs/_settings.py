@@ -51,6 +51,8 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, keywords: SettingKeywords) -> "Settings":
         if unknown := keywords.keys() - SettingKeywords.__annotations__:
+            if "database" in unknown:
+                raise ConfigurationError("database is not a setting: pass it to jobs.connect()")
             known = ", ".join(SettingKeywords.__annotations__)
             raise ConfigurationError(f"{min(unknown)} is not a setting; the settings are {known}")
         given: dict[str, Any] = {_SCHEMA_ALIAS if name == "schema" else name: v for name, v in keywords.items()}

@@ -1,7 +1,7 @@
 """`ctx.db`: a handler's reads, and the writes that commit with its job."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
@@ -13,7 +13,7 @@ from asyncjobs._run import Run
 from asyncjobs._store import transitions
 from asyncjobs._store.driver import Purpose, Row, Session, WriteRefused
 from asyncjobs._store.scope import Scope, enclosing, joined
-from asyncjobs._store.writes import Batch, batched, buffered, check_statement
+from asyncjobs._store.writes import Batch, Write, batched, buffered, check_statement
 
 
 class UnitOfWork(Queries):
@@ -39,9 +39,14 @@ class UnitOfWork(Queries):
         async with in_transaction(self._run) as scope:
             return await scope.expose()
 
-    async def execute(self, sql: str, *args: Any) -> int:
+    def execute(self, sql: str, *args: Any) -> Coroutine[Any, Any, int]:
         """Run a statement now, after the buffer, inside the job's transaction. Returns the rows changed."""
         write = buffered(sql, args, None)
+        self._run.unawaited += 1  # `add` needs no await, so it is easily forgotten here, and the write with it
+        return self._execute(write)
+
+    async def _execute(self, write: Write) -> int:
+        self._run.unawaited -= 1
         async with in_transaction(self._run) as scope:
             return await scope.session.apply(batched([write]))
 

@@ -6,6 +6,7 @@ import secrets
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -49,7 +50,7 @@ async def fake(
         if settings is not app.settings:
             stack.push_async_callback(migrations.uninstall, store.driver)
         before = app.connected, app.faked
-        app.connected, app.faked = store, True
+        app.connected, app.faked, app.faked_state = store, True, None
         try:
             yield FakeQueue(Workplace(app, store, state))
         finally:
@@ -88,7 +89,10 @@ class FakeQueue:
         """
         if enclosing(self._store, writing=False) is not None:
             raise UsageError("run() cannot be called inside a transaction: its jobs are not committed yet")
-        work = Stepper(self._workplace).work(to_int(max_jobs, "max_jobs", 1))
+        given = self._workplace
+        work = Stepper(given if given.state is not None else replace(given, state=given.app.faked_state)).work(
+            to_int(max_jobs, "max_jobs", 1)
+        )
         return await asyncio.create_task(work, context=handlers_context())
 
     async def _waiting(self, job_type: type[Job] | None) -> Sequence[Row]:

@@ -21,9 +21,10 @@ class Borrower:
         session = self._driver.borrow(connection)
         if session is None:
             given = f"{type(connection).__module__}.{type(connection).__qualname__}"
+            drivers = "aiosqlite" if self._driver.one_writer else "asyncpg or psycopg"
             raise ConfigurationError(
-                f"{name} must be an async connection to the queue's database, {self._driver.display}: one of asyncpg,"
-                f" psycopg or aiosqlite, or a SQLAlchemy AsyncSession or AsyncConnection on one of them. Got {given}"
+                f"{name} must be an async connection to the queue's database, {self._driver.display}: one of"
+                f" {drivers}, or a SQLAlchemy AsyncSession or AsyncConnection on that. Got {given}"
             )
         # A pool hands out a new proxy each time; what has been checked is the connection behind it.
         real = getattr(connection, "_con", None) or connection

@@ -25,7 +25,7 @@ def returned(run: Run, result: object) -> Outcome:
     try:
         return Outcome(State.COMPLETED, result=encode_result(result))
     except PayloadError as error:
-        log.warning("%s completed, but its result cannot be stored", run, extra=run.fields)
+        log.warning("%s completed. %s", run, discreet(error), extra=run.fields)
         return Outcome(State.COMPLETED, error=message_of(error))
 
 

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from asyncjobs._context import Context
+from asyncjobs._errors import UsageError
 from asyncjobs._job import Job
 from asyncjobs._log import log
 from asyncjobs._payload import decode
@@ -94,6 +95,8 @@ class Runner:
                     result = await handler.function(job)
                 if run.spoiled is not None:
                     raise run.spoiled
+                if run.unawaited:
+                    raise UsageError(f"{handler.name} returned without awaiting a call of ctx.db.execute")
                 if result is not None:
                     outcome = outcomes.returned(run, result)
         except BaseException as error:

@@ -43,7 +43,7 @@ class Worker:
         if self._task is not None or self._faked:
             raise UsageError("a worker runs once; call jobs.worker() for another")
         if self._app.faked:
-            self._faked = True
+            self._faked, self._app.faked_state = True, self._state
             return self
         crew = self._crew = Crew(Workplace(self._app, self._app.store, self._state), self._options)
         started = asyncio.get_running_loop().create_future()

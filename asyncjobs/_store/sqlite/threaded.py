@@ -39,11 +39,11 @@ class ThreadedDriver(SqliteDriver):
         connection = aiosqlite.connect(
             uri, uri=True, timeout=BUSY_TIMEOUT, isolation_level="IMMEDIATE", factory=Lendable
         )
+        connection._thread.daemon = True  # or a loop that ends without closing it would keep the process alive
         opening = asyncio.ensure_future(connection)
         try:
             return ThreadLink(await asyncio.shield(opening))
         except BaseException:
-            # A thread that is left behind would keep the process from exiting.
             await asyncio.gather(opening, return_exceptions=True)
             await connection.close()
             await asyncio.to_thread(connection._thread.join)  # aiosqlite does not wait for it when connecting fails
