@@ -20,7 +20,7 @@ async def peers(bench: Bench, workload: list[str], contender: list[str], repeats
     """The same workloads beside pgqueuer, procrastinate, huey and graphile-worker.
 
     The peers are installed under .cache/ when first needed; graphile-worker needs Node.js. Each has one worker process
-    at its best settings. `asyncjobs` runs at its defaults, and `asyncjobs-tuned` with 1,000 slots.
+    at its best settings. `asyncjobs` runs at its defaults, and `asyncjobs-tuned` with 5,000 slots.
 
     \b
     drain         jobs that do nothing

@@ -77,7 +77,7 @@ async def _latency(bench: Bench, label: str, entry: Entry) -> Figures:
 
 
 defaults = Entry("asyncjobs", OURS)
-tuned = Entry("asyncjobs-tuned", OURS, {"worker": {"concurrency": 1000, "lane_concurrency": 1000}})
+tuned = Entry("asyncjobs-tuned", OURS, {"worker": {"concurrency": 5000, "lane_concurrency": 1000}})
 # The peers' settings are the best of a sweep on two cores.
 pgqueuer = Entry("pgqueuer", PGQUEUER, {"batch": 1000, "slots": 2000, "pooled": True})
 procrastinate = Entry("procrastinate", PROCRASTINATE, {"slots": 30, "poll": 5})
@@ -98,13 +98,13 @@ WORKLOADS = [
         "drain",
         Postgres,
         _drain,
-        [defaults.at(40_000), tuned.at(55_000), pgqueuer.at(28_000), graphile_drain, procrastinate.at(1000)],
+        [defaults.at(40_000), tuned.at(65_000), pgqueuer.at(28_000), graphile_drain, procrastinate.at(1000)],
     ),
     Workload(
         "insert",
         Postgres,
         _insert,
-        [defaults.at(30_000), tuned.at(40_000), pgqueuer_insert, graphile_insert, procrastinate.at(1000)],
+        [defaults.at(30_000), tuned.at(50_000), pgqueuer_insert, graphile_insert, procrastinate.at(1000)],
     ),
     Workload(
         "lanes", Postgres, _lanes, [defaults.at(15_000), tuned.at(20_000), graphile.at(600), procrastinate.at(1000)]

@@ -4,7 +4,8 @@ INSERT INTO {schema}_history (
 )
 SELECT j.id, run_at, created_at, started_at, :now, attempts, priority, coalesce({row.state}, 'completed'),
        kind, queue, lane, payload, user_id, tenant, rights, trace, {row.progress},
-       coalesce(coalesce(failures, '') || :now || ' ' || {row.failure} || char(10), failures), {row.error}, {row.result}
+       iif({row.failure} IS NULL, failures, coalesce(failures, '') || :now || ' ' || {row.failure} || char(10)),
+       {row.error}, {row.result}
 FROM json_each(:rows) AS given CROSS JOIN {schema}_jobs j ON j.id = {row.id}
 WHERE token IS {row.token} AND (NOT cancelling OR {row.state} = 'cancelled');
 
