@@ -14,10 +14,11 @@ WHERE id = ANY (:ids::bigint[]) AND token IS NULL
 RETURNING id;
 
 -- name: revive
+-- coalesce keeps a condition off its index, so that the ids are what is looked up.
 WITH revived AS (
-    DELETE FROM {schema}.history WHERE id = ANY (:ids::bigint[]) AND state <> 'completed'
-      AND tenant = :tenant  -- if :tenant
-      AND state = :state    -- if :state
+    DELETE FROM {schema}.history WHERE id = ANY (:ids::bigint[]) AND coalesce(state <> 'completed', false)
+      AND coalesce(tenant = :tenant, false)  -- if :tenant
+      AND coalesce(state = :state, false)    -- if :state
     RETURNING *
 )
 INSERT INTO {schema}.jobs (id, created_at, priority, kind, queue, lane, payload, user_id, tenant, rights, trace, failures)
@@ -31,8 +32,8 @@ RETURNING id;
 
 -- name: delete_finished
 DELETE FROM {schema}.history WHERE id = ANY (:ids::bigint[])
-  AND tenant = :tenant  -- if :tenant
-  AND state = :state    -- if :state
+  AND coalesce(tenant = :tenant, false)  -- if :tenant
+  AND coalesce(state = :state, false)    -- if :state
 RETURNING id;
 
 -- name: pause
