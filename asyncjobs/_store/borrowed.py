@@ -48,7 +48,7 @@ class Borrower:
         session = await self._reach(connection)
         await session.join()
         if session.in_transaction:
-            if len(next(inserts.statements(jobs))) == len(jobs):
+            if inserts.fit_one_statement(jobs):
                 return await inserts.insert(session.call, jobs, hold=True, signal=signal)
             async with savepoint(session):
                 return await inserts.insert_all(session.call, jobs, signal=signal)

@@ -38,7 +38,11 @@ def signal_for(jobs: Sequence[NewJob]) -> int:
     return sum({PLAIN if lane is None else LANED for lane in set(map(_lane_of, jobs))})
 
 
-def statements(jobs: Sequence[NewJob]) -> Iterator[Sequence[NewJob]]:
+def fit_one_statement(jobs: Sequence[NewJob]) -> bool:
+    return len(next(_parts(jobs))) == len(jobs)
+
+
+def _parts(jobs: Sequence[NewJob]) -> Iterator[Sequence[NewJob]]:
     """The jobs in order, in parts of a size that one statement can carry."""
     start = size = 0
     for index, job in enumerate(jobs):
@@ -100,7 +104,7 @@ async def _insert_any(
         },
     )
     if not places:
-        return [*sorted([row[0] for row in written])]
+        return sorted([row[0] for row in written])
     plain = iter(sorted([id for id, key in written if key is None]))
     keyed = {key: id for id, key in written}
     ids: list[int | None] = []
@@ -115,4 +119,4 @@ async def _insert_any(
 
 async def insert_all(call: Call, jobs: Sequence[NewJob], *, signal: str | None = None) -> list[int | None]:
     """Write any number of jobs inside a transaction."""
-    return [id for part in statements(jobs) for id in await insert(call, part, hold=True, signal=signal)]
+    return [id for part in _parts(jobs) for id in await insert(call, part, hold=True, signal=signal)]

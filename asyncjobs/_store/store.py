@@ -80,11 +80,12 @@ class Store:
 
     async def enqueue(self, jobs: Sequence[NewJob], connection: object = None) -> list[int | None]:
         if connection is not None:
+            signal = inserts.signal_for(jobs)
             if (scope := enclosing(self, writing=False)) and scope.opened and scope.session.raw is connection:
-                scope.root.signals |= inserts.signal_for(jobs)  # SQLite does not report our own connection's commits
-            return await self.borrower.enqueue(connection, jobs, self.bell.with_apps_commit(inserts.signal_for(jobs)))
+                scope.root.signals |= signal  # SQLite does not report our own connection's commits
+            return await self.borrower.enqueue(connection, jobs, self.bell.with_apps_commit(signal))
         if enclosing(self, writing=True) is not None:
-            if len(next(inserts.statements(jobs))) < len(jobs):
+            if not inserts.fit_one_statement(jobs):
                 async with self.transaction(None, Purpose.OWN) as nested:
                     nested.root.signals |= inserts.signal_for(jobs)
                     return await inserts.insert_all(nested.session.call, jobs)

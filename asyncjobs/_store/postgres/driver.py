@@ -35,7 +35,6 @@ class PostgresDriver(Driver):
     one_writer = False
 
     def __init__(self, database: object, settings: Settings, init: Init | None) -> None:
-        own = isinstance(database, PostgresLocation)
         if isinstance(database, PostgresLocation):
             display, self.size = database.display, max(settings.pool_size, 2)  # a transaction, and a read beside it
         elif isinstance(database, asyncpg.Pool):
@@ -48,7 +47,7 @@ class PostgresDriver(Driver):
         self._lease_ms = idle_limit(settings.lease)
         self._patience = min(max(settings.lease / 3, 2), 10)
         self._pool = Pool(self.catalog, display)
-        self._line_pool = Pool(self.catalog, display) if own else self._pool
+        self._line_pool = Pool(self.catalog, display) if isinstance(database, PostgresLocation) else self._pool
         self._line = Line(self._line_pool, self._patience, self._pool.sever)
         # Handlers' transactions never take every connection: claims, commits and reads need some.
         self._handlers = asyncio.Semaphore(max(1, self.size - max(1, self.size // 5)))

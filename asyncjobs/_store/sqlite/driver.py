@@ -6,7 +6,7 @@ import sqlite3
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -183,7 +183,7 @@ class SqliteDriver(Driver):
 
     @asynccontextmanager
     async def _reader(self, *, limited: bool = True) -> AsyncIterator[SqliteSession]:
-        async with self._reading if limited else asyncio.Semaphore():
+        async with self._reading if limited else nullcontext():
             link = self._readers.pop() if self._readers else await self._open_link(writer=False)
             try:
                 yield SqliteSession(self.catalog, link)
